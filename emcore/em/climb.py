@@ -1,0 +1,134 @@
+"""The one EM loop."""
+
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+from emcore.em.acceleration import Accelerator, QuasiNewton, Squarem
+from emcore.em.point import Point
+from emcore.em.protocols import Executor, Model
+from emcore.em.stopping import FLAT_STEPS, LEAST_SHARE, Iteration, Stopping, remaining_gain
+
+# The rounding error of the objective relative to its size, by the bytes of the arithmetic.
+ROUNDING = {4: 2e-8, 8: 1e-13}
+
+
+class Climb:
+    """EM from one start. It can be run in stages, each with its own stopping rule."""
+
+    def __init__(self, model: Model, data: Executor, params: Any, accelerate: bool) -> None:
+        self.model = model
+        self.data = data
+        self.n_passes = 0
+        self.point = self.visit(params)
+        #: The objective at the start and after each iteration.
+        self.history = [self.point.objective]
+        self.stop_reason = "max_iter"
+        self.accelerator: Accelerator | None = None
+        if accelerate and model.has_vector:
+            self.accelerator = QuasiNewton() if model.has_gradient else Squarem()
+        self._gains: list[float] = []
+        self._rounding = ROUNDING[data.dtype.itemsize]
+
+    @property
+    def n_iter(self) -> int:
+        return len(self._gains)
+
+    def visit(self, params: Any) -> Point:
+        self.n_passes += 1
+        return Point(self.model, params, self.data.total(self.model.expect, params))
+
+    def gain(self, start: Point, end: Point) -> float:
+        """From the objectives, or from the slopes where rounding would drown their difference."""
+        gain = end.objective - start.objective
+        noise = self._rounding * (abs(start.objective) + start.stats.weight)
+        if abs(gain) < noise and self.model.has_gradient and self.accelerator:
+            move = end.vector - start.vector
+            return 0.5 * (start.slope(move) + end.slope(move))
+        return gain
+
+    def run(
+        self,
+        stopping: Stopping,
+        report: Callable[["Climb"], None] | None = None,
+        final: bool = False,
+    ) -> "Climb":
+        """Iterate until `stopping` says to stop. Raises Collapse if an M-step does.
+
+        If `final`, no later stage follows, so the last pass may leave out the statistics.
+        """
+        reason = self._settled(stopping)
+        while reason is None:
+            start = self.point
+            reason = self._last_step(stopping)
+            if self.accelerator:
+                end = self.accelerator.advance(start, self)
+            elif reason and final:
+                self.n_passes += 1
+                stats = self.data.total(self.model.score, start.updated)
+                end = Point(self.model, start.updated, stats)
+            else:
+                end = self.visit(start.updated)
+            gain = self.gain(start, end)
+            if gain < 0 and self.model.monotone and stopping.gap is not None:
+                # Only rounding can lower the objective, so nothing more can be resolved.
+                reason = "maximum"
+                break
+            self.point = end
+            self.history.append(end.objective)
+            self._gains.append(gain)
+            if report:
+                report(self)
+            asked = self._asked(stopping, start)
+            if reason is None:
+                reason = self._settled(stopping) if asked is None else asked
+            elif reason == "max_iter":
+                reason = asked or reason
+        self.stop_reason = reason
+        return self
+
+    def _last_step(self, stopping: Stopping) -> str | None:
+        """The reason, if it is known already that the coming step is the last."""
+        if (
+            stopping.tol is not None
+            and self._gains
+            and abs(self._gains[-1]) < stopping.tol * self.point.stats.weight
+        ):
+            return "tol"
+        if stopping.gap is None and len(self._gains) + 1 >= stopping.max_iter:
+            return "max_iter"
+        return None
+
+    def _asked(self, stopping: Stopping, before: Point) -> str | None:
+        point = self.point
+        if stopping.callback and stopping.callback(
+            Iteration(self.n_iter, point.objective, point.params)
+        ):
+            return "callback"
+        if (
+            stopping.param_tol is not None
+            and self.model.change(before.params, point.params) < stopping.param_tol
+        ):
+            return "param_tol"
+        return None
+
+    def _settled(self, stopping: Stopping) -> str | None:
+        gains = self._gains
+        if stopping.gap is not None and gains:
+            if self._within(stopping.gap):
+                return "maximum"
+            if stopping.flat and len(gains) >= FLAT_STEPS and sum(gains[-FLAT_STEPS:]) < stopping.flat:
+                return "flat"
+        if len(gains) >= stopping.max_iter:
+            return "max_iter"
+        return "max_time" if monotonic() >= stopping.deadline else None
+
+    def _within(self, gap: float) -> bool:
+        """Whether the maximum is estimated to lie less than `gap` above."""
+        point = self.point
+        next_gain = point.slope(point.em_step) if self.model.has_gradient else abs(self._gains[-1])
+        if next_gain < gap * LEAST_SHARE:
+            return True
+        if next_gain > gap or (self.accelerator and self.accelerator.promise > gap):
+            return False
+        return remaining_gain(self._gains) < gap

@@ -1,0 +1,243 @@
+"""scikit-learn's GaussianMixture, on emcore's driver and kernels."""
+
+import warnings
+from math import log
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import validate_data
+
+from emcore import _native
+from emcore.em.driver import best_of
+from emcore.em.progress import Progress
+from emcore.em.protocols import Collapse
+from emcore.em.stopping import CONVERGED, Stopping
+from emcore.estimators import inputs
+from emcore.estimators.attributes import GaussianAttributes
+from emcore.execute.rows import Output, RowExecutor
+from emcore.families.gaussian import Gaussian
+from emcore.models.mixture import Mixture, MixtureParams
+from emcore.models.starts import METHODS, Starts
+from emcore.models.survey import Survey
+
+AUTO = ("auto",)
+MAX_ITER = 10_000
+
+
+class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
+    """A mixture of Gaussians, fitted by Expectation-Maximization."""
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float | str = "auto",
+        reg_covar: float | str = "auto",
+        max_iter: int | str = "auto",
+        n_init: int | str = "auto",
+        init_params: str = "auto",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+        accelerate: bool = True,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.tol = tol
+        self.reg_covar = reg_covar
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.accelerate = accelerate
+        self.n_threads = n_threads
+
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+        """Fit the mixture to the rows of `X`. If this fails, the model stays as it was.
+
+        `y` is ignored. A row of `sample_weight` 2 counts as that row twice.
+        """
+        self._check_settings()
+        data = self._rows(X, sample_weight, min_rows=2 if sample_weight is None else 1)
+        survey = Survey(data)
+        K = int(self.n_components)
+        if data.n_rows < K:
+            raise ValueError(
+                f"Expected n_samples >= n_components, but got n_components = {K} and "
+                f"n_samples = {data.n_rows}."
+            )
+        resumed = self.warm_start and self.__sklearn_is_fitted__()
+        if resumed:
+            self._check_columns(X, data)
+        model = Mixture(self._family(survey))
+        starts = self._starts(model, survey, resumed)
+        stopping = self._stopping(survey)
+        n_starts = 1 if self.n_init == "auto" or starts.means is not None else int(self.n_init)
+        with Progress(self.verbose, self.verbose_interval) as progress:
+            try:
+                best = best_of(
+                    model, data, [starts.draw] * n_starts, stopping, self.accelerate, progress
+                )
+            except Collapse as error:
+                raise ValueError(
+                    f"Every start collapsed: {error}. Leave reg_covar at 'auto', increase it, "
+                    "or use fewer components."
+                ) from None
+        if best.stop_reason == "max_iter" and stopping.max_iter > 0:
+            warnings.warn(
+                f"The fit did not converge in {best.n_iter} iterations. Increase max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = data.n_columns
+        self._publish(best.point.params, data.dtype)
+        self.log_likelihood_ = best.point.objective
+        self.history_ = np.array(best.history)
+        self.n_iter_ = best.n_iter
+        self.stop_reason_ = best.stop_reason
+        self.converged_ = best.stop_reason in CONVERGED
+        # scikit-learn reports the mean before each M-step.
+        self.lower_bounds_ = (self.history_[:-1] / data.total_weight).tolist()
+        self.lower_bound_ = best.history[max(best.n_iter - 1, 0)] / data.total_weight
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> np.ndarray:
+        """Fit, then give the most likely component of each row."""
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most likely component of each row."""
+        return self._evaluate(X, "labels")
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The posterior probability of each component for each row."""
+        return self._evaluate(X, "posterior")
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log-density of each row."""
+        return self._evaluate(X, "scores")
+
+    def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
+        """The mean log-density of the rows."""
+        log_likelihood, weight = self._total(X, sample_weight)
+        return log_likelihood / weight
+
+    def bic(self, X: Any, *, sample_weight: Any = None) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        log_likelihood, weight = self._total(X, sample_weight)
+        return -2 * log_likelihood + self._n_parameters() * log(weight)
+
+    def aic(self, X: Any, *, sample_weight: Any = None) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return -2 * self._total(X, sample_weight)[0] + 2 * self._n_parameters()
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Random rows and their components, grouped by component as in scikit-learn."""
+        weights, components = self._current()
+        inputs.check_setting("n_samples", n_samples, Integral, 1)
+        rng = inputs.as_generator(self.random_state)
+        counts = rng.multinomial(n_samples, weights)
+        rows = np.concatenate([components.sample(k, n, rng) for k, n in enumerate(counts)])
+        return rows, np.repeat(np.arange(len(counts)), counts)
+
+    def _n_parameters(self) -> int:
+        weights, components = self._current()
+        return len(weights) - 1 + components.n_parameters(len(weights))
+
+    def _rows(self, X: Any, sample_weight: Any = None, min_rows: int = 1) -> RowExecutor:
+        inputs.check_setting("n_threads", self.n_threads, Integral, 1, also=[None])
+        return inputs.as_rows(X, sample_weight, self.n_threads, min_rows)
+
+    def _check_columns(self, X: Any, data: RowExecutor) -> MixtureParams:
+        """The current parameters, if `X` has the columns that they describe."""
+        params = self._current()
+        if data.names is not None or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        expected = params.components.means.shape[1]
+        if data.n_columns != expected:
+            raise ValueError(
+                f"X has {data.n_columns} features, but {type(self).__name__} is expecting "
+                f"{expected} features as input."
+            )
+        return params
+
+    def _evaluate(self, X: Any, what: Output) -> np.ndarray:
+        data = self._rows(X)
+        values = data.evaluate(*self._check_columns(X, data), what)
+        if what == "labels" or data.dtype != np.float32:
+            return values
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32, copy=False)
+
+    def _total(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+        data = self._rows(X, sample_weight)
+        params = self._check_columns(X, data)
+        stats = data.total(Mixture(Gaussian(params.components.structure)).score, params)
+        return stats.log_likelihood, stats.weight
+
+    def _check_settings(self) -> None:
+        inputs.check_setting("n_components", self.n_components, Integral, 1)
+        inputs.check_setting("tol", self.tol, Real, also=AUTO)
+        inputs.check_setting("reg_covar", self.reg_covar, Real, also=AUTO)
+        inputs.check_setting("max_iter", self.max_iter, Integral, also=AUTO)
+        inputs.check_setting("n_init", self.n_init, Integral, 1, also=AUTO)
+        inputs.check_setting("init_params", self.init_params, also=AUTO + METHODS)
+        if not isinstance(self.verbose, np.bool_):
+            inputs.check_setting("verbose", self.verbose, Integral)
+        inputs.check_setting("verbose_interval", self.verbose_interval, Integral, 1)
+        inputs.check_flag("warm_start", self.warm_start)
+        inputs.check_flag("accelerate", self.accelerate)
+
+    def _family(self, survey: Survey) -> Gaussian:
+        structure, n_threads = self._structure(), _native.thread_count(self.n_threads)
+        if self.reg_covar == "auto":
+            return Gaussian(structure, survey.floor(structure, self.n_components), 0.0, n_threads)
+        return Gaussian(structure, None, float(self.reg_covar), n_threads)
+
+    def _stopping(self, survey: Survey) -> Stopping:
+        max_iter = MAX_ITER if self.max_iter == "auto" else int(self.max_iter)
+        if self.tol != "auto":
+            return Stopping(max_iter, tol=float(self.tol))
+        gap = survey.row_weight * (1e-5 + 1e-8 * survey.n_observations)
+        return Stopping(max_iter, gap=gap, flat=10 * gap)
+
+    def _starts(self, model: Mixture, survey: Survey, resumed: bool) -> Starts:
+        structure, K, d = model.family.structure, int(self.n_components), survey.data.n_columns
+        method = "kmeans" if self.init_params == "auto" else self.init_params
+        starts = Starts(model, survey, K, method, inputs.as_generator(self.random_state))
+        if resumed:
+            weights, components = self._current()
+            if (len(weights), components.structure) != (K, structure):
+                raise ValueError(
+                    f"warm_start cannot go from {len(weights)} {components.structure.name!r} "
+                    f"components to {K} {structure.name!r} ones."
+                )
+            starts.weights, starts.means = weights, components.means
+            starts.covariances = components.covariances
+            return starts
+        if self.weights_init is not None:
+            starts.weights = inputs.as_proportions("weights_init", self.weights_init, K)
+        if self.means_init is not None:
+            starts.means = inputs.as_floats("means_init", self.means_init, (K, d))
+        if self.precisions_init is not None:
+            starts.covariances = structure.invert(
+                inputs.as_positive_definite("precisions_init", self.precisions_init, structure, K, d)
+            )
+        return starts

@@ -1,0 +1,102 @@
+"""What every executor of a matrix offers, and the choice of rows for a sample."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from emcore.em.stats import Stats
+from emcore.families.gaussian import Gaussians
+
+#: For each row: its log-density; its most likely component; and, for each component, its
+#: posterior probability or log(weight × density).
+Output = Literal["scores", "labels", "posterior", "log_joint"]
+
+#: Rows handled at a time wherever NumPy would otherwise make an array as long as the data.
+CHUNK_ROWS = 1 << 18
+
+
+class Batch(Protocol):
+    """Rows that one device can reach. Both methods raise ValueError on a value that is not finite."""
+
+    def accumulate(
+        self, weights: np.ndarray, components: Gaussians, hard: bool = False, moments: bool = True
+    ) -> Stats:
+        """The fused E-step of a mixture. Without `moments`, the only array is the counts."""
+
+    def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> np.ndarray: ...
+
+
+class RowExecutor(Protocol):
+    n_rows: int
+    n_columns: int
+    #: The precision of the values: float32, or else float64.
+    dtype: np.dtype
+    #: float64, or None if all are 1.
+    weights: np.ndarray | None
+    total_weight: float
+    names: Sequence[object] | None
+
+    def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
+        """The sum of `expect(params, batch)` over all batches."""
+
+    def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> np.ndarray:
+        """`Batch.evaluate` of all rows, in order."""
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """The values of some rows, as a float64 array. They are checked to be finite."""
+
+    def subset(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> "RowExecutor":
+        """Some rows, with new weights, on the same device."""
+
+
+def draw_rows(
+    data: RowExecutor, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """About `size` rows, in order, and their weights; all that have weight if there are no more.
+
+    The total weight is cut into equal strata and one row drawn from each, so sorted data is
+    covered evenly. A row's weight in the sample is the number of times that it was drawn.
+    """
+    weights = data.weights
+    if weights is None:
+        if data.n_rows <= size:
+            return np.arange(data.n_rows), None
+        edges = np.arange(size + 1) * data.n_rows // size
+        return rng.integers(edges[:-1], edges[1:]), None
+    if np.count_nonzero(weights) <= size:
+        rows = np.flatnonzero(weights)
+        return rows, weights[rows]
+    marks = (np.arange(size) + rng.random(size)) * (data.total_weight / size)
+    drawn, before = [], 0.0
+    for start in range(0, data.n_rows, CHUNK_ROWS):
+        running = before + np.cumsum(weights[start : start + CHUNK_ROWS])
+        low, high = np.searchsorted(marks, [before, running[-1]])
+        drawn.append(start + np.searchsorted(running, marks[low:high], side="right"))
+        before = running[-1]
+    rows, times = np.unique(np.concatenate(drawn), return_counts=True)
+    return rows, times.astype(float)
+
+
+def name_column(names: Sequence[object] | None, j: int) -> str:
+    return f"column {j}" if names is None else f"column {names[j]!r}"
+
+
+def check_finite(values: np.ndarray, names: Sequence[object] | None, first_row: int = 0) -> None:
+    """Raise a ValueError that names the first NaN or infinity, if there is one."""
+    step = max(1, CHUNK_ROWS // values.shape[1])
+    for start in range(0, len(values), step):
+        finite = np.isfinite(values[start : start + step])
+        if not finite.all():
+            i, j = np.argwhere(~finite)[0]
+            missing = np.isnan(values[start + i, j])
+            raise ValueError(
+                f"X contains {'NaN (a missing value)' if missing else 'infinity'} in row "
+                f"{first_row + start + i}, {name_column(names, j)}. Drop or fill such rows first."
+            )
+
+
+OVERFLOW = (
+    "X holds values so far from every component that their squared distance overflows float64. "
+    "Rescale the columns or drop those rows."
+)

@@ -1,0 +1,1 @@
+"""Distributions that components follow: densities, M-steps and sampling."""

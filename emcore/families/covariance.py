@@ -1,0 +1,234 @@
+"""Covariance structures: how each is stored, estimated, floored and factorised.
+
+Shapes follow scikit-learn. A *factor* is the upper-triangular U with U Uᵀ = Σ⁻¹, or 1/√variance.
+
+A floor is a variance for each column. Raising a covariance to it, in the directions where it
+falls short, is the exact M-step under the constraint Σ ⪰ diag(floor), so EM stays monotone.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emcore import _native
+
+# The tied kernel loses reach² roundings. These keep that loss near 1e-4 and 1e-10.
+MAX_TIED_REACH = {4: 30.0, 8: 1e3}
+
+
+class Factored(NamedTuple):
+    covariances: np.ndarray
+    factors: np.ndarray
+    #: For each covariance, the number of directions at the floor; None if there are none.
+    floored: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Structure(ABC):
+    name: str
+    #: Whether covariances have off-diagonal entries.
+    matrices: bool
+    #: Whether all components have the same covariance.
+    shared: bool
+
+    @abstractmethod
+    def shape(self, n_components: int, d: int) -> tuple[int, ...]: ...
+
+    @abstractmethod
+    def n_parameters(self, n_components: int, d: int) -> int: ...
+
+    @abstractmethod
+    def estimate(self, scatter: np.ndarray, counts: np.ndarray, d: int) -> np.ndarray:
+        """Maximum-likelihood covariances, from scatter in their own shape. Counts are positive."""
+
+    @abstractmethod
+    def add_ridge(self, covariances: np.ndarray, ridge: float) -> None:
+        """Add to every variance, in place."""
+
+    @abstractmethod
+    def factorize(
+        self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
+    ) -> Factored:
+        """Raises LinAlgError if, after any floor, a covariance is not positive definite."""
+
+    @abstractmethod
+    def square(self, factors: np.ndarray) -> np.ndarray:
+        """U Uᵀ: precisions from their factors."""
+
+    @abstractmethod
+    def diagonals(self, values: np.ndarray) -> np.ndarray:
+        """The diagonals of covariances or precisions, in a shape that broadcasts to (K, d)."""
+
+    @abstractmethod
+    def precision_diagonals(self, factors: np.ndarray) -> np.ndarray:
+        """`diagonals(square(factors))`, at less cost."""
+
+    @abstractmethod
+    def from_variances(self, variances: np.ndarray, n_components: int) -> np.ndarray:
+        """The same covariance for all components, as near to diag(variances) as can be."""
+
+    @abstractmethod
+    def colour(self, noise: np.ndarray, factors: np.ndarray, k: int) -> np.ndarray:
+        """Rows of standard normal `noise`, given the covariance of component `k`."""
+
+    @abstractmethod
+    def kernel(
+        self, module: ModuleType, weights: np.ndarray, means: np.ndarray, factors: np.ndarray
+    ) -> Any:
+        """The compiled E-step for these parameters."""
+
+    def invert(self, values: np.ndarray) -> np.ndarray:
+        """Precisions from covariances, or the reverse."""
+        return self.square(self.factorize(values).factors)
+
+    def fit_floor(self, floor: np.ndarray, varies: np.ndarray) -> np.ndarray:
+        """A floor for each column, adapted to this structure."""
+        return floor
+
+
+class Matrices(Structure):
+    """Full or tied."""
+
+    def shape(self, n_components: int, d: int) -> tuple[int, ...]:
+        return (d, d) if self.shared else (n_components, d, d)
+
+    def n_parameters(self, n_components: int, d: int) -> int:
+        return (1 if self.shared else n_components) * d * (d + 1) // 2
+
+    def estimate(self, scatter: np.ndarray, counts: np.ndarray, d: int) -> np.ndarray:
+        return scatter / (counts.sum() if self.shared else counts[:, None, None])
+
+    def add_ridge(self, covariances: np.ndarray, ridge: float) -> None:
+        d = covariances.shape[-1]
+        covariances.reshape(-1, d * d)[:, :: d + 1] += ridge
+
+    def factorize(
+        self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
+    ) -> Factored:
+        factorize = _native.updates().factorize
+        factors, pressures, largest = factorize(covariances, floor, n_threads)
+        if largest < 1:
+            return Factored(covariances, factors, None)
+        if floor is None or not np.isfinite(covariances).all():
+            raise np.linalg.LinAlgError(_not_positive(pressures < 1, self.shared))
+        d = len(floor)
+        raised = covariances.reshape(-1, d, d).copy()
+        floored = np.zeros(len(raised), int)
+        low = np.flatnonzero(~(pressures < 1))
+        raised[low], floored[low] = _raise_to_floor(raised[low], floor)
+        while True:
+            mended, pressures, largest = factorize(raised[low], None, n_threads)
+            if largest < 1:
+                break
+            # Too wide in one direction for float64 to hold the floor in another.
+            failed = low[~(pressures < 1)]
+            raised[failed] *= 1 + np.eye(d) * (1e-14 * d)
+            floored[failed] = np.maximum(floored[failed], 1)
+        factors.reshape(-1, d, d)[low] = mended
+        return Factored(raised.reshape(factors.shape), factors, floored if floored.any() else None)
+
+    def square(self, factors: np.ndarray) -> np.ndarray:
+        return factors @ factors.swapaxes(-1, -2)
+
+    def diagonals(self, values: np.ndarray) -> np.ndarray:
+        return values.diagonal(0, -2, -1)
+
+    def precision_diagonals(self, factors: np.ndarray) -> np.ndarray:
+        return np.einsum("...ij,...ij->...i", factors, factors)
+
+    def from_variances(self, variances: np.ndarray, n_components: int) -> np.ndarray:
+        return np.broadcast_to(np.diag(variances), self.shape(n_components, len(variances))).copy()
+
+    def colour(self, noise: np.ndarray, factors: np.ndarray, k: int) -> np.ndarray:
+        return noise @ np.linalg.inv(factors if self.shared else factors[k])
+
+    def kernel(
+        self, module: ModuleType, weights: np.ndarray, means: np.ndarray, factors: np.ndarray
+    ) -> Any:
+        if self.shared:
+            kernel = module.Tied(weights, means, factors)
+            if kernel.reach <= MAX_TIED_REACH[module.ITEMSIZE]:
+                return kernel
+        return module.Full(weights, means, factors)
+
+
+@dataclass(frozen=True)
+class Variances(Structure):
+    """Diagonal or spherical."""
+
+    by_column: bool
+
+    def shape(self, n_components: int, d: int) -> tuple[int, ...]:
+        return (n_components, d) if self.by_column else (n_components,)
+
+    def n_parameters(self, n_components: int, d: int) -> int:
+        return n_components * (d if self.by_column else 1)
+
+    def estimate(self, scatter: np.ndarray, counts: np.ndarray, d: int) -> np.ndarray:
+        return scatter / (counts[:, None] if self.by_column else counts * d)
+
+    def add_ridge(self, covariances: np.ndarray, ridge: float) -> None:
+        covariances += ridge
+
+    def factorize(
+        self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
+    ) -> Factored:
+        least = 0.0 if floor is None else floor if self.by_column else floor[0]
+        floored = None
+        if not (covariances > least).all():
+            low = ~(covariances > least).reshape(len(covariances), -1)
+            if floor is None or np.isnan(covariances).any():
+                raise np.linalg.LinAlgError(_not_positive(~low.any(axis=1), self.shared))
+            covariances, floored = np.maximum(covariances, least), low.sum(axis=1)
+        return Factored(covariances, 1 / np.sqrt(covariances), floored)
+
+    def fit_floor(self, floor: np.ndarray, varies: np.ndarray) -> np.ndarray:
+        if self.by_column or not varies.any():
+            return floor
+        # One variance serves all columns, so a constant one has no say.
+        return np.full(len(floor), floor[varies].mean())
+
+    def square(self, factors: np.ndarray) -> np.ndarray:
+        return factors * factors
+
+    def diagonals(self, values: np.ndarray) -> np.ndarray:
+        return values if self.by_column else values[:, None]
+
+    def precision_diagonals(self, factors: np.ndarray) -> np.ndarray:
+        return self.diagonals(factors * factors)
+
+    def from_variances(self, variances: np.ndarray, n_components: int) -> np.ndarray:
+        shape = self.shape(n_components, len(variances))
+        return np.full(shape, variances if self.by_column else variances.mean())
+
+    def colour(self, noise: np.ndarray, factors: np.ndarray, k: int) -> np.ndarray:
+        return noise / factors[k]
+
+    def kernel(
+        self, module: ModuleType, weights: np.ndarray, means: np.ndarray, factors: np.ndarray
+    ) -> Any:
+        return module.Diagonal(weights, means, factors)
+
+
+def _raise_to_floor(matrices: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In the floor's units, raise eigenvalues below 1 to 1. Also counts them."""
+    unit = np.outer(np.sqrt(floor), np.sqrt(floor))
+    values, vectors = np.linalg.eigh(matrices / unit)
+    lift = vectors * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
+    # The margin counts a direction that an earlier step left exactly at the floor.
+    return matrices + (lift @ lift.swapaxes(1, 2)) * unit, (values < 1 + 1e-6).sum(axis=1)
+
+
+def _not_positive(valid: np.ndarray, shared: bool) -> str:
+    owner = "the shared matrix" if shared else f"component {np.argmin(valid)}"
+    return f"{owner} is not positive definite"
+
+
+FULL = Matrices("full", matrices=True, shared=False)
+TIED = Matrices("tied", matrices=True, shared=True)
+DIAGONAL = Variances("diag", matrices=False, shared=False, by_column=True)
+SPHERICAL = Variances("spherical", matrices=False, shared=False, by_column=False)
+STRUCTURES: dict[str, Structure] = {s.name: s for s in (FULL, TIED, DIAGONAL, SPHERICAL)}

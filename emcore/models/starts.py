@@ -1,0 +1,116 @@
+"""Starting points for a Gaussian mixture."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from emcore.em.protocols import Collapse
+from emcore.em.stats import Stats
+from emcore.em.stopping import Stopping
+from emcore.execute.rows import RowExecutor, draw_rows
+from emcore.families.covariance import SPHERICAL
+from emcore.families.gaussian import Gaussian
+from emcore.models.kmeans import KMeans
+from emcore.models.mixture import Mixture, MixtureParams
+from emcore.models.survey import Survey
+
+#: scikit-learn's values of `init_params`.
+METHODS = ("kmeans", "k-means++", "random", "random_from_data")
+
+# Seeding keeps a few numbers for each row, so on more rows than this it works on a sample.
+SEED_ROWS = 16384
+SEED_ROWS_PER_COMPONENT = 32
+
+
+def around(
+    model: Mixture, data: RowExecutor, centres: np.ndarray, variances: np.ndarray
+) -> MixtureParams:
+    """The mixture of the rows nearest to each centre, with distances in units of `variances`."""
+    family = model.family
+    structure = family.structure
+    metric = KMeans(structure, variances).mixture(centres)
+    stats = data.total(model.classify, metric)
+    counts, first, second = stats.arrays
+    if not structure.shared:
+        # One row's worth of the pooled scatter, so that a small group does not start collapsed.
+        pooled = second.sum(axis=0) / data.n_rows
+        stats = Stats(0.0, stats.weight, (counts + stats.weight / data.n_rows, first, second + pooled))
+    components = model.maximize(stats, metric).components
+    # A centre that drew no rows still gets a chance.
+    counts = np.maximum(counts, 0.1 * stats.weight / data.n_rows)
+    return MixtureParams(counts / counts.sum(), components)
+
+
+@dataclass
+class Starts:
+    """Starts by one of scikit-learn's METHODS, with any parameters that the user gave."""
+
+    model: Mixture
+    survey: Survey
+    n_components: int
+    method: str
+    rng: np.random.Generator
+    weights: np.ndarray | None = None
+    means: np.ndarray | None = None
+    covariances: np.ndarray | None = None
+
+    def draw(self) -> MixtureParams:
+        weights, means, covariances = self.weights, self.means, self.covariances
+        if weights is None or means is None or covariances is None:
+            found = self._find()
+            weights = found.weights if weights is None else weights
+            means = found.components.means if means is None else means
+            covariances = found.components.covariances if covariances is None else covariances
+        try:
+            return MixtureParams(weights, self.model.family.components(means, covariances))
+        except np.linalg.LinAlgError as error:
+            raise Collapse(f"the covariance of {error}") from None
+
+    @cached_property
+    def _euclidean(self) -> np.ndarray:
+        """These methods measure distance in the data's own units, as scikit-learn does."""
+        return np.full(self.survey.data.n_columns, self.survey.spreads.mean())
+
+    def _find(self) -> MixtureParams:
+        data, K = self.survey.data, self.n_components
+        if self.means is not None:
+            return around(self.model, data, self.means, self.survey.spreads)
+        sample = data.subset(
+            *draw_rows(data, max(SEED_ROWS, SEED_ROWS_PER_COMPONENT * K), self.rng)
+        )
+        if self.method == "random":
+            return self._from_random_responsibilities(sample)
+        kmeans = KMeans(SPHERICAL, self._euclidean)
+        if self.method == "random_from_data":
+            centres = random_rows(sample, K, self.rng)
+        else:
+            centres = kmeans.seed(sample, K, self.rng)
+        if self.method == "kmeans":
+            for rows in [sample, data] if sample.n_rows < data.n_rows else [data]:
+                centres = kmeans.refine(rows, centres, Stopping(max_iter=300, param_tol=1e-4))
+            return around(self.model, data, centres, self._euclidean)
+        weights, components = around(self.model, sample, centres, self._euclidean)
+        return MixtureParams(weights, components._replace(means=centres))
+
+    def _from_random_responsibilities(self, sample: RowExecutor) -> MixtureParams:
+        family: Gaussian = self.model.family
+        rows = sample.take(np.arange(sample.n_rows))
+        whole = around(self.model, sample, rows[:1], self._euclidean).components
+        shares = self.rng.random((sample.n_rows, self.n_components))
+        shares /= shares.sum(axis=1, keepdims=True)
+        if sample.weights is not None:
+            shares *= sample.weights[:, None]
+        counts = shares.sum(axis=0)
+        means = whole.means + shares.T @ (rows - whole.means) / counts[:, None]
+        shape = family.structure.shape(*means.shape)
+        covariances = np.broadcast_to(whole.covariances, shape).copy()
+        return MixtureParams(counts / counts.sum(), family.components(means, covariances))
+
+
+def random_rows(data: RowExecutor, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows drawn by weight, without repeats if there are enough."""
+    keys = rng.exponential(size=data.n_rows)
+    if data.weights is not None:
+        keys /= data.weights
+    return data.take(np.resize(np.argsort(keys), count))

@@ -1,0 +1,94 @@
+"""A first look at the data: the scales that starts and floors are measured in."""
+
+from functools import cached_property
+
+import numpy as np
+
+from emcore.execute.rows import CHUNK_ROWS, RowExecutor, draw_rows, name_column
+from emcore.families.covariance import DIAGONAL, Structure
+from emcore.families.floor import scarcity_floor, variance_floor
+from emcore.families.gaussian import Gaussian
+from emcore.models.mixture import Mixture, MixtureParams
+
+SAMPLE_ROWS = 2048
+#: Squares of these, and the floor's share of them, stay inside float64's range.
+MIN_SPREAD, MAX_SPREAD = 1e-70, 1e70
+
+
+class Survey:
+    """Everything is worked out on first use, from a sample that no seed changes."""
+
+    def __init__(self, data: RowExecutor) -> None:
+        self.data = data
+
+    @cached_property
+    def row_weight(self) -> float:
+        """The weight of one observation: 1 if weights are counts, or else their mean."""
+        weights = self.data.weights
+        if weights is None:
+            return 1.0
+        chunks = (weights[i : i + CHUNK_ROWS] for i in range(0, len(weights), CHUNK_ROWS))
+        if all((chunk == np.rint(chunk)).all() for chunk in chunks):
+            return 1.0
+        return self.data.total_weight / np.count_nonzero(weights)
+
+    @property
+    def n_observations(self) -> float:
+        return self.data.total_weight / self.row_weight
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, np.ndarray | None]:
+        rows, weights = draw_rows(self.data, SAMPLE_ROWS, np.random.default_rng(0))
+        return self.data.take(rows), weights
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        """Of each column, roughly; exactly 0 if and only if the column is constant."""
+        sample, weights = self._sample
+        offsets = sample - sample[0]
+        self._check_spread(np.abs(offsets).max(axis=0))
+        shares = np.full(len(sample), 1 / len(sample)) if weights is None else weights / weights.sum()
+        variances = np.einsum("i,ij->j", shares, (offsets - np.einsum("i,ij->j", shares, offsets)) ** 2)
+        if len(sample) < self.data.n_rows and not variances.all():
+            variances = np.where(variances > 0, variances, self._exact_variances(sample[0]))
+        return variances
+
+    @cached_property
+    def spreads(self) -> np.ndarray:
+        """`variances`, with the others' mean standing in for that of a constant column."""
+        varies = self.variances > 0
+        return np.where(varies, self.variances, self.variances[varies].mean() if varies.any() else 1)
+
+    def is_scarce(self, structure: Structure, n_components: int) -> bool:
+        """Whether the rows are too few for every covariance matrix to have full rank."""
+        d = np.count_nonzero(self.variances)
+        needed = n_components + d * (1 if structure.shared else n_components)
+        return structure.matrices and self.n_observations < needed
+
+    def floor(self, structure: Structure, n_components: int) -> np.ndarray:
+        sample, variances = self._sample[0], self.variances
+        eps = float(np.finfo(self.data.dtype).eps)
+        floor = variance_floor(sample, variances, structure.matrices, eps)
+        if self.is_scarce(structure, n_components):
+            floor = np.maximum(floor, scarcity_floor(sample, variances, n_components))
+        return structure.fit_floor(floor, variances > 0)
+
+    def _exact_variances(self, origin: np.ndarray) -> np.ndarray:
+        """A column that is constant in the sample may still vary in a few rows."""
+        family = Gaussian(DIAGONAL)
+        # So narrow that no executor trusts it to float32, where small offsets would vanish.
+        whole = family.components(origin[None].copy(), np.full((1, len(origin)), 1e-30))
+        stats = self.data.total(Mixture(family).expect, MixtureParams(np.ones(1), whole))
+        count, first, second = stats.arrays
+        variances = np.maximum(second[0] / count - (first[0] / count) ** 2, 0)
+        self._check_spread(np.sqrt(variances))
+        return variances
+
+    def _check_spread(self, spreads: np.ndarray) -> None:
+        bad = (spreads > MAX_SPREAD) | ((spreads > 0) & (spreads < MIN_SPREAD))
+        if bad.any():
+            j = int(np.argmax(bad))
+            raise ValueError(
+                f"The values in {name_column(self.data.names, j)} differ by {spreads[j]:.0e}. "
+                f"Rescale it to between {MIN_SPREAD:.0e} and {MAX_SPREAD:.0e}."
+            )

@@ -1,0 +1,258 @@
+# The one tile loop, and the threads around it.
+#
+# Rows are cut into blocks whose bounds depend on the problem alone. Each block yields its own
+# float64 sums, and these are added in block order, so the result has the same bits at any
+# thread count. Blocks run in rounds, which bound both the memory for their sums and the time
+# until a Ctrl-C is seen.
+from cpython.buffer cimport PyBUF_WRITABLE
+from cpython.exc cimport PyErr_CheckSignals
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport uint16_t
+from libc.string cimport memset
+
+from vector cimport EXP_NEGLIGIBLE, EXP_TINY, LANES, lane_sum, log_from_one, real, splat, vec
+
+cdef enum:
+    MIN_BLOCK_ROWS = 768  # repays the flush of a block's sums
+    MAX_BLOCK_ROWS = 8192  # bounds the rounding error of float32 running sums
+    MIN_BLOCKS = 64  # keeps many threads level
+    TILE_BYTES = 48 * 1024
+    ROUND_BYTES = 8 * 1048 * 1024
+
+cdef double MIN_BLOCK_COST = 2e5  # repays waking a thread
+cdef double ROUND_COST = 2e9  # for each thread: a small fraction of a second
+
+cdef enum Task:
+    SOFT_STATISTICS
+    HARD_STATISTICS
+    LIKELIHOOD
+    SCORES
+    LABELS
+    POSTERIOR
+    LOG_JOINT
+
+TASKS = {"scores": SCORES, "labels": LABELS, "posterior": POSTERIOR, "log_joint": LOG_JOINT}
+
+
+cdef void write_matrix(const Tile* tile, Py_ssize_t K, real* out) noexcept nogil:
+    cdef const real* resp = <const real*> tile.resp
+    cdef Py_ssize_t i, k, pitch = tile.pitch * LANES
+    out += tile.start * K
+    for i in range(tile.count):
+        for k in range(K):
+            out[i * K + k] = resp[k * pitch + i]
+
+
+cdef double run_tile(Kernel kernel, Tile* tile, Task task, void* out) noexcept nogil:
+    """Do `task` on a loaded tile. Returns its log-likelihood, hard where the task is."""
+    cdef vec tops[MAX_TILE_VECS]
+    cdef vec totals[MAX_TILE_VECS]
+    cdef Py_ssize_t i, v, K = kernel.n_components
+    cdef double result
+
+    kernel.log_densities(tile)
+    if task == HARD_STATISTICS or task == LABELS or task == LOG_JOINT:
+        pick_best(tile, K, tops, totals)
+        if task == LABELS:
+            for i in range(tile.count):
+                (<Py_ssize_t*> out)[tile.start + i] = <Py_ssize_t> (<real*> totals)[i]
+        elif task == LOG_JOINT:
+            write_matrix(tile, K, <real*> out)
+        else:
+            mark_best(tile, K, totals)
+        for v in range(tile.n_vecs):
+            totals[v] = splat(1)
+    else:
+        exponentiate(tile, K, EXP_TINY if task == POSTERIOR else EXP_NEGLIGIBLE, tops, totals)
+    result = log_likelihood(tile, tops, totals)
+
+    if task == SCORES:
+        for v in range(tile.n_vecs):
+            tops[v] += log_from_one(totals[v])
+        for i in range(tile.count):
+            (<real*> out)[tile.start + i] = (<real*> tops)[i]
+    elif task == POSTERIOR:
+        normalise(tile, K, totals, False)
+        write_matrix(tile, K, <real*> out)
+    elif task <= LIKELIHOOD:
+        normalise(tile, K, totals, tile.weighted)
+        if task != LIKELIHOOD:
+            kernel.accumulate(tile)
+    return result
+
+
+cdef class Sweep:
+    """One pass over a matrix. A block's sums are: log-likelihood, K counts, the kernel's own."""
+
+    cdef Kernel kernel
+    cdef Source source
+    cdef Task task
+    cdef void* out
+    cdef Py_ssize_t tile_rows, n_units, n_blocks, round_blocks, width
+    cdef int n_threads
+    cdef Tile* tiles
+    cdef double* total
+    cdef double* partial
+    cdef list memory
+
+    cdef int prepare(self, Kernel kernel, X, weights, double weight_scale, Task task,
+                     int n_threads) except -1:
+        open_source(&self.source, X, weights, weight_scale)
+        if self.source.n_columns != kernel.n_columns:
+            raise ValueError(f"Expected {kernel.n_columns} columns, got {self.source.n_columns}.")
+        cdef int thread
+        self.kernel = kernel
+        self.task = task
+        self.width = 1 + kernel.n_components + (kernel.n_sums if task < LIKELIHOOD else 0)
+        self.plan(n_threads)
+        self.memory = []
+        self.tiles = <Tile*> self.reserve(self.n_threads * sizeof(Tile), False)
+        self.total = <double*> self.reserve(self.width * sizeof(double), True)
+        self.partial = <double*> self.reserve(
+            self.round_blocks * self.width * sizeof(double), False
+        )
+        for thread in range(self.n_threads):
+            self.equip(&self.tiles[thread])
+        return 0
+
+    cdef void plan(self, int n_threads) noexcept:
+        cdef Kernel kernel = self.kernel
+        cdef Py_ssize_t n = self.source.n_rows, lines = kernel.n_columns + kernel.n_components
+        cdef double fewest = max(<double> MIN_BLOCK_ROWS, MIN_BLOCK_COST / kernel.row_cost)
+        cdef double most = min(<double> MAX_BLOCK_ROWS, ROUND_COST / kernel.row_cost)
+        fewest = min(fewest, max(most, <double> ROW_UNIT))
+        self.tile_rows = ROW_UNIT * max(2, min(
+            MAX_TILE_ROWS // ROW_UNIT, TILE_BYTES // (ROW_UNIT * lines * sizeof(real))
+        ))
+        self.n_units = ceil_div(n, ROW_UNIT)
+        self.n_blocks = 1
+        while n >= 2 * fewest * self.n_blocks and (
+            self.n_blocks < MIN_BLOCKS or n > most * self.n_blocks
+        ):
+            self.n_blocks *= 2
+        self.n_threads = max(1, min(n_threads, self.n_blocks))
+        cdef double each = min(
+            ROUND_COST * self.n_blocks / (kernel.row_cost * max(n, 1)),
+            ROUND_BYTES / (<double> self.n_threads * self.width * sizeof(double)),
+        )
+        self.round_blocks = min(self.n_blocks, self.n_threads * max(1, <Py_ssize_t> each))
+
+    cdef char* reserve(self, size_t n_bytes, bint zeroed) except NULL:
+        cdef Memory memory = allocate(n_bytes, zeroed)
+        self.memory.append(memory)
+        return memory.start
+
+    cdef int equip(self, Tile* tile) except -1:
+        cdef Kernel kernel = self.kernel
+        cdef Py_ssize_t K = kernel.n_components, d = kernel.n_columns
+        tile.source = &self.source
+        tile.pitch = padded_pitch(self.tile_rows // LANES)
+        tile.row_vecs = ceil_div(d, LANES)
+        tile.row_pitch = padded_pitch(tile.row_vecs)
+        cdef Py_ssize_t lines = (1 + d + K + kernel.work_lines) * tile.pitch + kernel.work_vecs
+        cdef Py_ssize_t scratch = lines + self.tile_rows * tile.row_pitch
+        tile.weight = <vec*> self.reserve(
+            scratch * sizeof(vec) + K * (sizeof(int) + MAX_TILE_ROWS * sizeof(uint16_t)), False
+        )
+        tile.columns = tile.weight + tile.pitch
+        tile.resp = tile.columns + d * tile.pitch
+        tile.work = tile.resp + K * tile.pitch
+        tile.rows = tile.weight + lines
+        tile.n_active = <int*> (tile.weight + scratch)
+        tile.active = <uint16_t*> (tile.n_active + K)
+        tile.counts = <vec*> self.reserve(
+            (K + (kernel.total_vecs if self.task < LIKELIHOOD else 0)) * sizeof(vec), True
+        )
+        tile.totals = tile.counts + K
+        return 0
+
+    cdef void run_block(self, Py_ssize_t block, int thread, double* sums) noexcept nogil:
+        # A private copy: neighbouring tiles would share a cache line.
+        cdef Tile tile = self.tiles[thread]
+        cdef Py_ssize_t k, K = self.kernel.n_components
+        cdef Py_ssize_t start = block * self.n_units // self.n_blocks * ROW_UNIT
+        cdef Py_ssize_t stop = min(
+            (block + 1) * self.n_units // self.n_blocks * ROW_UNIT, self.source.n_rows
+        )
+        cdef double result = 0
+        while start < stop:
+            load_tile(&tile, start, min(self.tile_rows, stop - start))
+            result += run_tile(self.kernel, &tile, self.task, self.out)
+            start += tile.count
+        for k in range(K):
+            sums[1 + k] = lane_sum(tile.counts[k])
+            result += sums[1 + k] * self.kernel.slack[k]
+        sums[0] = result
+        memset(tile.counts, 0, K * sizeof(vec))
+        if self.task < LIKELIHOOD:
+            self.kernel.flush(&tile, sums + 1 + K)
+
+    cdef void merge(self, Py_ssize_t n_blocks, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
+        cdef Py_ssize_t block, i, width = self.width
+        cdef Py_ssize_t start = part * width // parts, stop = (part + 1) * width // parts
+        cdef double* total = self.total
+        cdef const double* partial = self.partial
+        for block in range(n_blocks):
+            for i in range(start, stop):
+                total[i] += partial[block * width + i]
+
+    cdef void run_round(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i
+        if self.n_threads == 1:
+            for i in range(count):
+                self.run_block(first + i, 0, self.partial + i * self.width)
+        else:
+            for i in prange(count, schedule="dynamic", num_threads=self.n_threads):
+                self.run_block(first + i, threadid(), self.partial + i * self.width)
+        if self.n_threads == 1 or count * self.width < 32768:
+            self.merge(count, 0, 1)
+        else:
+            for i in prange(self.n_threads, schedule="static", num_threads=self.n_threads):
+                self.merge(count, i, self.n_threads)
+
+    cdef int run(self) except -1:
+        cdef Py_ssize_t i, first = 0
+        while first < self.n_blocks:
+            with nogil:
+                self.run_round(first, min(self.round_blocks, self.n_blocks - first))
+            PyErr_CheckSignals()
+            first += self.round_blocks
+        if self.source.weight_scale != 1:
+            for i in range(self.width):
+                self.total[i] *= self.source.weight_scale
+        return 0
+
+
+def accumulate(Kernel kernel not None, X, weights, double weight_scale, bint hard,
+               bint moments, int n_threads):
+    """The fused E-step: `(log_likelihood, (counts, *the kernel's statistics))`.
+
+    Weights are divided by `weight_scale` on the way in, to keep them inside float32's range.
+    Without `moments` there are only counts.
+    """
+    cdef Sweep sweep = Sweep.__new__(Sweep)
+    cdef Task task = (HARD_STATISTICS if hard else SOFT_STATISTICS) if moments else LIKELIHOOD
+    cdef Py_ssize_t k, K = kernel.n_components
+    sweep.prepare(kernel, X, weights, weight_scale, task, n_threads)
+    sweep.run()
+    counts = new_array(K)
+    cdef double* out = writing(counts, K)
+    for k in range(K):
+        out[k] = sweep.total[1 + k]
+    rest = kernel.statistics(out, sweep.total + 1 + K) if moments else ()
+    return sweep.total[0], (counts,) + rest
+
+
+def evaluate(Kernel kernel not None, X, str what, int n_threads):
+    """`(total, values)`: one of TASKS for each row. `total` is finite if all rows were."""
+    cdef Sweep sweep = Sweep.__new__(Sweep)
+    cdef Task task = TASKS[what]
+    sweep.prepare(kernel, X, None, 1, task, n_threads)
+    cdef Py_ssize_t n = sweep.source.n_rows, K = kernel.n_components
+    if task == LABELS:
+        values = new_array(n, "intp")
+    else:
+        values = new_array([n] if task == SCORES else [n, K], f"f{sizeof(real)}")
+    sweep.out = address(values, values.size, values.itemsize, task != LABELS, PyBUF_WRITABLE)
+    sweep.run()
+    return sweep.total[0], values

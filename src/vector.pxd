@@ -1,0 +1,27 @@
+# Cython takes `real` and `vec` for doubles and so emits plain arithmetic on them;
+# the C compiler sees the true types.
+from libc.stdint cimport uint64_t
+
+
+cdef extern from "vector.h" nogil:
+    ctypedef double real
+    ctypedef double vec
+    const int LANES
+    const real EXP_TINY
+    const real EXP_NEGLIGIBLE
+
+    vec splat(real x)
+    real lane(vec v, int i)
+    vec load_unaligned(const real* p)
+    vec gather(...)
+    double lane_sum(vec v)
+    vec if_greater(vec a, vec b, vec yes, vec no)
+    vec if_equal(vec a, vec b, vec yes)
+    vec maximum(vec a, vec b)
+    uint64_t positive_lanes(vec v)
+    void exp_above(vec* x, int n, real cutoff)
+    vec log_from_one(vec x)
+
+    int lowest_bit "__builtin_ctzll" (uint64_t bits)
+    int count_bits "__builtin_popcountll" (uint64_t bits)
+    void prefetch "__builtin_prefetch" (const void* address, int write, int locality)
