@@ -51,7 +51,9 @@ def simulate(shape, distance=3.0, seed=0):
     X = rng.normal(size=(n, d))
     X += means[rng.choice(K, size=n, p=weights)]
     moved = means + rng.normal(size=(K, d)) * 0.5 / np.sqrt(d)
-    return Problem(X, (weights, means, identity(shape)), (np.full(K, 1 / K), moved, identity(shape)))
+    return Problem(
+        X, (weights, means, identity(shape)), (np.full(K, 1 / K), moved, identity(shape))
+    )
 
 
 def from_start(estimator, start, covariance_type, **settings):

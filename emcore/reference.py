@@ -65,13 +65,14 @@ def m_step(
     d = X.shape[1]
     means = resp.T @ X / resp.sum(axis=0)[:, None]
     counts, _, scatter = moments(X, resp, means, covariance_type)
-    divisor, unit = {
-        "full": (counts[:, None, None], np.eye(d)),
-        "tied": (counts.sum(), np.eye(d)),
-        "diag": (counts[:, None], 1.0),
-        "spherical": (counts * d, 1.0),
+    divisor = {
+        "full": counts[:, None, None],
+        "tied": counts.sum(),
+        "diag": counts[:, None],
+        "spherical": counts * d,
     }[covariance_type]
-    return counts / counts.sum(), means, scatter / divisor + reg_covar * unit
+    ridge = reg_covar * np.eye(d) if covariance_type in ("full", "tied") else reg_covar
+    return counts / counts.sum(), means, scatter / divisor + ridge
 
 
 def fit(

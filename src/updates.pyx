@@ -4,7 +4,7 @@ It calls no BLAS: on small data the calls would cost more than the E-step, and o
 BLAS threads, still spinning, would take cores from the next one.
 """
 include "buffers.pxi"
-include "update/recentre.pxi"
+include "update/estimate.pxi"
 include "update/factorize.pxi"
 include "update/gradient.pxi"
 include "update/secants.pxi"

@@ -89,12 +89,13 @@ class Climb:
 
     def _last_step(self, stopping: Stopping) -> str | None:
         """The reason, if it is known already that the coming step is the last."""
-        if (
-            stopping.tol is not None
-            and self._gains
-            and abs(self._gains[-1]) < stopping.tol * self.point.stats.weight
-        ):
-            return "tol"
+        if stopping.tol is not None:
+            weight = self.point.stats.weight
+            gain = (
+                self._gains[-1] if self._gains else self.history[0] - stopping.resumed_from * weight
+            )
+            if abs(gain) < stopping.tol * weight:
+                return "tol"
         if stopping.gap is None and len(self._gains) + 1 >= stopping.max_iter:
             return "max_iter"
         return None
@@ -117,7 +118,11 @@ class Climb:
         if stopping.gap is not None and gains:
             if self._within(stopping.gap):
                 return "maximum"
-            if stopping.flat and len(gains) >= FLAT_STEPS and sum(gains[-FLAT_STEPS:]) < stopping.flat:
+            if (
+                stopping.flat
+                and len(gains) >= FLAT_STEPS
+                and sum(gains[-FLAT_STEPS:]) < stopping.flat
+            ):
                 return "flat"
         if len(gains) >= stopping.max_iter:
             return "max_iter"

@@ -28,6 +28,8 @@ class Stopping:
     flat: float | None = None
     #: scikit-learn's rule: stop one step after the mean objective changes by less than this.
     tol: float | None = None
+    #: For `tol`, when a climb resumes an earlier one: the mean objective one step before its start.
+    resumed_from: float = -inf
     #: Stop when `Model.change` of one iteration is less than this.
     param_tol: float | None = None
     #: On the clock of `time.monotonic`.

@@ -91,7 +91,9 @@ class GaussianAttributes:
     def _assign_precisions(self, name: str, values: Any, squared: bool) -> None:
         structure, shape = self._structure(), np.shape(values)
         if not shape or shape != structure.shape(shape[0], shape[-1]):
-            raise ValueError(f"{name} of shape {shape} does not suit {structure.name!r} covariance.")
+            raise ValueError(
+                f"{name} of shape {shape} does not suit {structure.name!r} covariance."
+            )
         precisions = inputs.as_positive_definite(
             name, values if squared else structure.square(values), structure, shape[0], shape[-1]
         )

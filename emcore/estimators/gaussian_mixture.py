@@ -1,7 +1,7 @@
 """scikit-learn's GaussianMixture, on emcore's driver and kernels."""
 
 import warnings
-from math import log
+from math import inf, log
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -86,7 +86,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             self._check_columns(X, data)
         model = Mixture(self._family(survey))
         starts = self._starts(model, survey, resumed)
-        stopping = self._stopping(survey)
+        stopping = self._stopping(survey, resumed)
         n_starts = 1 if self.n_init == "auto" or starts.means is not None else int(self.n_init)
         with Progress(self.verbose, self.verbose_interval) as progress:
             try:
@@ -211,10 +211,11 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             return Gaussian(structure, survey.floor(structure, self.n_components), 0.0, n_threads)
         return Gaussian(structure, None, float(self.reg_covar), n_threads)
 
-    def _stopping(self, survey: Survey) -> Stopping:
+    def _stopping(self, survey: Survey, resumed: bool) -> Stopping:
         max_iter = MAX_ITER if self.max_iter == "auto" else int(self.max_iter)
         if self.tol != "auto":
-            return Stopping(max_iter, tol=float(self.tol))
+            before = getattr(self, "lower_bound_", -inf) if resumed else -inf
+            return Stopping(max_iter, tol=float(self.tol), resumed_from=before)
         gap = survey.row_weight * (1e-5 + 1e-8 * survey.n_observations)
         return Stopping(max_iter, gap=gap, flat=10 * gap)
 
@@ -238,6 +239,8 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             starts.means = inputs.as_floats("means_init", self.means_init, (K, d))
         if self.precisions_init is not None:
             starts.covariances = structure.invert(
-                inputs.as_positive_definite("precisions_init", self.precisions_init, structure, K, d)
+                inputs.as_positive_definite(
+                    "precisions_init", self.precisions_init, structure, K, d
+                )
             )
         return starts

@@ -43,7 +43,10 @@ def _as_matrix(X: Any, min_rows: int) -> tuple[np.ndarray, Sequence[object] | No
         and X.shape[1] >= 1
     ):
         X = check_array(
-            X, dtype=list(DTYPES), ensure_all_finite=False, ensure_min_samples=min_rows,
+            X,
+            dtype=list(DTYPES),
+            ensure_all_finite=False,
+            ensure_min_samples=min_rows,
             input_name="X",
         )
     if not (X.flags.aligned and X.dtype.isnative):
@@ -105,7 +108,9 @@ def as_floats(name: str, value: Any, shape: tuple[int, ...], copy: bool = True) 
     try:
         array = np.asarray(value)
         if array.dtype.kind not in "biufO" or np.ma.is_masked(value):
-            raise ValueError(f"it holds {'masked' if array.dtype.kind in 'biuf' else array.dtype} values")
+            raise ValueError(
+                f"it holds {'masked' if array.dtype.kind in 'biuf' else array.dtype} values"
+            )
         array = array.astype(np.float64, order="C", copy=copy or not array.flags.aligned)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}.") from None

@@ -52,6 +52,7 @@ class MemoryRows:
                 self.values,
                 self.weights,
                 self._weight_scale,
+                self.total_weight,
                 hard,
                 moments,
                 self.n_threads,

@@ -17,7 +17,7 @@ CHUNK_ROWS = 1 << 18
 
 
 class Batch(Protocol):
-    """Rows that one device can reach. Both methods raise ValueError on a value that is not finite."""
+    """Rows that one device can reach. A value that is not finite raises ValueError."""
 
     def accumulate(
         self, weights: np.ndarray, components: Gaussians, hard: bool = False, moments: bool = True

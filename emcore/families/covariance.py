@@ -1,4 +1,4 @@
-"""Covariance structures: how each is stored, estimated, floored and factorised.
+"""Covariance structures: how each is stored, floored and factorised.
 
 Shapes follow scikit-learn. A *factor* is the upper-triangular U with U Uᵀ = Σ⁻¹, or 1/√variance.
 
@@ -15,8 +15,8 @@ import numpy as np
 
 from emcore import _native
 
-# The tied kernel loses reach² roundings. These keep that loss near 1e-4 and 1e-10.
-MAX_TIED_REACH = {4: 30.0, 8: 1e3}
+# The tied kernel loses reach² roundings. These keep that loss near 1e-4 and 1e-11.
+MAX_TIED_REACH = {4: 30.0, 8: 300.0}
 
 
 class Factored(NamedTuple):
@@ -39,14 +39,6 @@ class Structure(ABC):
 
     @abstractmethod
     def n_parameters(self, n_components: int, d: int) -> int: ...
-
-    @abstractmethod
-    def estimate(self, scatter: np.ndarray, counts: np.ndarray, d: int) -> np.ndarray:
-        """Maximum-likelihood covariances, from scatter in their own shape. Counts are positive."""
-
-    @abstractmethod
-    def add_ridge(self, covariances: np.ndarray, ridge: float) -> None:
-        """Add to every variance, in place."""
 
     @abstractmethod
     def factorize(
@@ -97,13 +89,6 @@ class Matrices(Structure):
 
     def n_parameters(self, n_components: int, d: int) -> int:
         return (1 if self.shared else n_components) * d * (d + 1) // 2
-
-    def estimate(self, scatter: np.ndarray, counts: np.ndarray, d: int) -> np.ndarray:
-        return scatter / (counts.sum() if self.shared else counts[:, None, None])
-
-    def add_ridge(self, covariances: np.ndarray, ridge: float) -> None:
-        d = covariances.shape[-1]
-        covariances.reshape(-1, d * d)[:, :: d + 1] += ridge
 
     def factorize(
         self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
@@ -167,12 +152,6 @@ class Variances(Structure):
     def n_parameters(self, n_components: int, d: int) -> int:
         return n_components * (d if self.by_column else 1)
 
-    def estimate(self, scatter: np.ndarray, counts: np.ndarray, d: int) -> np.ndarray:
-        return scatter / (counts[:, None] if self.by_column else counts * d)
-
-    def add_ridge(self, covariances: np.ndarray, ridge: float) -> None:
-        covariances += ridge
-
     def factorize(
         self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
     ) -> Factored:
@@ -181,7 +160,7 @@ class Variances(Structure):
         if not (covariances > least).all():
             low = ~(covariances > least).reshape(len(covariances), -1)
             if floor is None or np.isnan(covariances).any():
-                raise np.linalg.LinAlgError(_not_positive(~low.any(axis=1), self.shared))
+                raise np.linalg.LinAlgError(_not_positive(low.sum(axis=1) == 0, self.shared))
             covariances, floored = np.maximum(covariances, least), low.sum(axis=1)
         return Factored(covariances, 1 / np.sqrt(covariances), floored)
 

@@ -71,18 +71,14 @@ class Gaussian:
     def maximize(self, arrays: tuple[np.ndarray, ...], current: Gaussians) -> Gaussians:
         """The M-step. A component with no weight keeps its parameters."""
         structure = self.structure
-        counts = arrays[0]
-        means, scatter, smallest = _native.updates().recentre(
-            *arrays, current.means, structure.matrices, structure.shared
+        means, covariances = _native.updates().estimate(
+            *arrays,
+            current.means,
+            current.covariances,
+            structure.matrices,
+            structure.shared,
+            self.ridge,
         )
-        empty = None if smallest > 0 or structure.shared else counts == 0
-        if empty is not None:
-            counts = counts + empty
-        covariances = structure.estimate(scatter, counts, means.shape[1])
-        if self.ridge:
-            structure.add_ridge(covariances, self.ridge)
-        if empty is not None:
-            covariances[empty] = current.covariances[empty]
         return self.components(means, covariances)
 
     def unflatten(self, vector: np.ndarray, near: Gaussians) -> Gaussians | None:

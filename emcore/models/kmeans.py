@@ -22,7 +22,9 @@ class KMeans(Model):
         self._variances = variances
         self._metrics: dict[int, MixtureParams] = {}
         one = self.mixture(np.zeros((1, len(variances)))).components
-        self._precisions = np.broadcast_to(structure.precision_diagonals(one.factors), one.means.shape)
+        self._precisions = np.broadcast_to(
+            structure.precision_diagonals(one.factors), one.means.shape
+        )
         self._peak = 0.5 * float(np.log(self._precisions / (2 * np.pi)).sum())
 
     def mixture(self, centres: np.ndarray) -> MixtureParams:
@@ -30,7 +32,9 @@ class KMeans(Model):
         K = len(centres)
         if K not in self._metrics:
             covariances = self._family.structure.from_variances(self._variances, K)
-            self._metrics[K] = MixtureParams(np.ones(K), self._family.components(centres, covariances))
+            self._metrics[K] = MixtureParams(
+                np.ones(K), self._family.components(centres, covariances)
+            )
         weights, metric = self._metrics[K]
         return MixtureParams(
             weights, Gaussians(metric.structure, centres, metric.covariances, metric.factors)

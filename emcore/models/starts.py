@@ -35,7 +35,9 @@ def around(
     if not structure.shared:
         # One row's worth of the pooled scatter, so that a small group does not start collapsed.
         pooled = second.sum(axis=0) / data.n_rows
-        stats = Stats(0.0, stats.weight, (counts + stats.weight / data.n_rows, first, second + pooled))
+        stats = Stats(
+            0.0, stats.weight, (counts + stats.weight / data.n_rows, first, second + pooled)
+        )
     components = model.maximize(stats, metric).components
     # A centre that drew no rows still gets a chance.
     counts = np.maximum(counts, 0.1 * stats.weight / data.n_rows)

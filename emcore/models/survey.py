@@ -47,8 +47,12 @@ class Survey:
         sample, weights = self._sample
         offsets = sample - sample[0]
         self._check_spread(np.abs(offsets).max(axis=0))
-        shares = np.full(len(sample), 1 / len(sample)) if weights is None else weights / weights.sum()
-        variances = np.einsum("i,ij->j", shares, (offsets - np.einsum("i,ij->j", shares, offsets)) ** 2)
+        shares = (
+            np.full(len(sample), 1 / len(sample)) if weights is None else weights / weights.sum()
+        )
+        variances = np.einsum(
+            "i,ij->j", shares, (offsets - np.einsum("i,ij->j", shares, offsets)) ** 2
+        )
         if len(sample) < self.data.n_rows and not variances.all():
             variances = np.where(variances > 0, variances, self._exact_variances(sample[0]))
         return variances
@@ -57,11 +61,13 @@ class Survey:
     def spreads(self) -> np.ndarray:
         """`variances`, with the others' mean standing in for that of a constant column."""
         varies = self.variances > 0
-        return np.where(varies, self.variances, self.variances[varies].mean() if varies.any() else 1)
+        return np.where(
+            varies, self.variances, self.variances[varies].mean() if varies.any() else 1
+        )
 
     def is_scarce(self, structure: Structure, n_components: int) -> bool:
         """Whether the rows are too few for every covariance matrix to have full rank."""
-        d = np.count_nonzero(self.variances)
+        d = int(np.count_nonzero(self.variances))
         needed = n_components + d * (1 if structure.shared else n_components)
         return structure.matrices and self.n_observations < needed
 

@@ -4,7 +4,7 @@
 #
 # and the half goes into the factors as 1/√2. Each kernel returns (first, second): moments about
 # the means that it was given, in the shape of its own covariances.
-from libc.math cimport M_PI, M_SQRT1_2, fabs, isfinite, log
+from libc.math cimport INFINITY, M_PI, M_SQRT1_2, fabs, isfinite, log
 
 from vector cimport real, splat, vec
 
@@ -25,6 +25,15 @@ cdef inline double moved(double second, double count, double first_i, double fir
                          double gap_i, double gap_j) noexcept:
     """Σ r (t_i + gap_i)(t_j + gap_j), from the moments of t."""
     return second + first_i * gap_j + gap_i * (first_j + count * gap_j)
+
+
+cdef void mirror(double* matrix, Py_ssize_t d) noexcept:
+    """Copy the lower triangle to the upper, a cache line of columns at a time."""
+    cdef Py_ssize_t i, j, top
+    for top in range(0, d, 8):
+        for j in range(min(top + 8, d)):
+            for i in range(max(top, j + 1), min(top + 8, d)):
+                matrix[j * d + i] = matrix[i * d + j]
 
 
 cdef class Gaussian(Kernel):
@@ -59,10 +68,18 @@ cdef class Gaussian(Kernel):
                 self.means[k * self.pitch + j] = <real> self.exact_means[k * d + j]
         return 0
 
-    cdef void set_constant(self, Py_ssize_t k, double log_scale) noexcept:
-        cdef double exact = log(self.weights[k]) + log_scale
-        self.constants[k] = <real> exact
-        self.slack[k] = exact - self.constants[k] if isfinite(exact) else 0
+    cdef void set_constants(self) noexcept:
+        """IN slack: log|U| - (d/2) log 2π of each component."""
+        cdef Py_ssize_t k
+        cdef double exact
+        self.offset = -INFINITY
+        for k in range(self.n_components):
+            self.slack[k] += log(self.weights[k])
+            self.offset = max(self.offset, self.slack[k])
+        for k in range(self.n_components):
+            exact = self.slack[k] - self.offset
+            self.constants[k] = <real> exact
+            self.slack[k] = exact - self.constants[k] if isfinite(exact) else 0
 
     cdef inline double rounding(self, Py_ssize_t k, Py_ssize_t j) noexcept:
         """From the true mean to the rounded one, about which the sums were taken."""
@@ -94,10 +111,11 @@ cdef class Diagonal(Gaussian):
             if by_column:
                 for j in range(d):
                     self.factors[k * self.pitch + j] = <real> (M_SQRT1_2 * given[k * d + j])
-                self.set_constant(k, log_determinant(given + k * d, d, 1))
+                self.slack[k] = log_determinant(given + k * d, d, 1)
             else:
                 self.factors[k] = <real> (0.5 * given[k] * given[k])
-                self.set_constant(k, 0.5 * d * log(self.factors[k] / M_PI))
+                self.slack[k] = 0.5 * d * log(self.factors[k] / M_PI)
+        self.set_constants()
         self.axes = Axes(K, d, self.pitch, self.means, self.factors, self.constants, by_column)
         self.total_vecs = plan_moments(&self.moments, K, d, self.means, 2)
         self.n_sums = 2 * K * d
@@ -146,8 +164,9 @@ cdef class Full(Gaussian):
         for k in range(distinct):
             pack_bands(given + k * d * d, d, M_SQRT1_2, self.factors + k * self.band_size)
         for k in range(K):
-            self.set_constant(k, log_determinant(given + k % distinct * d * d, d, d + 1))
-        plan_scatter(&self.scatter, d)
+            self.slack[k] = log_determinant(given + k % distinct * d * d, d, d + 1)
+        self.set_constants()
+        plan_scatter(&self.scatter, K, d)
         self.work_lines = scatter_lines(&self.scatter)
         self.work_vecs = scatter_vecs(&self.scatter) + STRIP * d
         self.total_vecs = K * self.scatter.total_vecs
@@ -185,7 +204,7 @@ cdef class Full(Gaussian):
                 for j in range(i + 1):
                     out[i * d + j] += moved(first[d + triangle(i) + j], counts[k], first[i],
                                             first[j], self.rounding(k, i), self.rounding(k, j))
-                    out[j * d + i] = out[i * d + j]
+            mirror(out, d)
         return self.first_moments(counts, sums, size), second
 
 
@@ -216,9 +235,10 @@ cdef class Tied(Gaussian):
         cdef double log_scale = log_determinant(given, d, d + 1)
         for k in range(K):
             ones[k] = 1
-            self.set_constant(k, log_scale)
+            self.slack[k] = log_scale
+        self.set_constants()
         self.axes = Axes(K, d, self.pitch, self.factors, ones, self.constants, False)
-        plan_scatter(&self.scatter, d)
+        plan_scatter(&self.scatter, 1, d)
         self.total_vecs = self.scatter.total_vecs + plan_moments(&self.moments, K, d, self.means, 1)
         self.work_lines = d + GROUP
         self.work_vecs = scatter_vecs(&self.scatter) + STRIP * d
@@ -278,6 +298,5 @@ cdef class Tied(Gaussian):
                     out[i * d + j] -= moved(0, counts[k], f[k * d + i], f[k * d + j],
                                             m[k * d + i] - self.centre[i],
                                             m[k * d + j] - self.centre[j])
-            for j in range(i):
-                out[j * d + i] = out[i * d + j]
+        mirror(out, d)
         return first, second

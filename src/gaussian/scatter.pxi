@@ -8,12 +8,13 @@ from libc.math cimport sqrt
 from libc.stdint cimport uint16_t
 from libc.string cimport memset
 
-from vector cimport LANES, lane_sum, real, splat, vec
+from vector cimport LANES, lane_sum, prefetch, real, splat, vec
 
 cdef enum:
     GROUP = 3  # by rows: columns in a block on the diagonal
     DEPTH = 96  # by columns: rows packed at a time
-    MAX_LANE_COLUMNS = 48  # beyond this, lanes as columns win even if every row is active
+    MAX_LANE_COLUMNS = 56  # beyond this, lanes as columns win even if every row is active
+    MAX_LANE_BYTES = 4 * 1024 * 1024  # of all components' sums by rows
 
 
 # By columns: vectors across a block. It must hold a whole number of bands.
@@ -33,18 +34,20 @@ cdef inline Py_ssize_t triangle(Py_ssize_t n) noexcept nogil:
     return n * (n + 1) // 2
 
 
-cdef void plan_scatter(Scatter* plan, Py_ssize_t d) noexcept nogil:
+cdef void plan_scatter(Scatter* plan, Py_ssize_t K, Py_ssize_t d) noexcept nogil:
     plan.n_columns = d
     plan.row_vecs = ceil_div(d, LANES)
     plan.column_vecs = (1 + ceil_div(d, BAND) * BAND) * plan.row_vecs
-    plan.lane_vecs = d + triangle(d) if d <= MAX_LANE_COLUMNS else 0
+    plan.lane_vecs = d + triangle(d)
+    if d > MAX_LANE_COLUMNS or (d > BAND and K * plan.lane_vecs * sizeof(vec) > MAX_LANE_BYTES):
+        plan.lane_vecs = 0
     plan.total_vecs = 1 + plan.column_vecs + plan.lane_vecs
     # Cycles for one row, at two multiply-adds a cycle.
-    cdef double by_rows = (0.6 * triangle(d) + d) / LANES
-    cdef double by_columns = 10 + 1.5 * plan.row_vecs
+    cdef double by_rows = (0.55 * triangle(d) + d) / LANES
+    cdef double by_columns = 10 + 3.0 * plan.row_vecs
     cdef Py_ssize_t top
     for top from 0 <= top < d by BAND:
-        by_columns += 2 * max(2, ceil_div(top + BAND, LANES))
+        by_columns += 2.2 * ceil_div(top + BAND, LANES)
     plan.sparse_below = (by_rows - 3) / by_columns
 
 
@@ -153,16 +156,20 @@ cdef inline void pack_panel(const Tile* tile, const uint16_t* rows, const real* 
                             Py_ssize_t left, int width, const vec* mean, vec* panel,
                             vec* first) noexcept nogil:
     cdef vec total[3]
+    cdef vec m[3]
     cdef vec root, value
     cdef const vec* x = tile.rows + left
-    cdef Py_ssize_t pitch = tile.row_pitch
-    cdef int n, j
+    cdef const vec* row
+    cdef Py_ssize_t n, pitch = tile.row_pitch
+    cdef int j
     for j in range(width):
+        m[j] = mean[left + j]
         total[j] = splat(0)
     for n in range(count):
         root = splat(roots[n])
+        row = x + rows[n] * pitch
         for j in range(width):
-            value = root * (x[rows[n] * pitch + j] - mean[left + j])
+            value = root * (row[j] - m[j])
             panel[n * PANEL + j] = value
             total[j] += root * value
     for j in range(width):
@@ -172,12 +179,23 @@ cdef inline void pack_panel(const Tile* tile, const uint16_t* rows, const real* 
 cdef inline void outer_block(const real* band, const vec* panel, int count, int width, vec* out,
                              Py_ssize_t pitch) noexcept nogil:
     cdef vec cross[BAND][3]
-    cdef Py_ssize_t n
+    cdef Py_ssize_t n, done = 0
     cdef int i, j
     for i in range(BAND):
-        for j in range(width):
+        prefetch(out + i * pitch, 1, 3)
+        prefetch(out + i * pitch + width - 1, 1, 3)
+        for j in range(3):
             cross[i][j] = splat(0)
-    for n in range(count):
+    if width == 1:
+        # Four sums would wait on each other, so three rows go at a time.
+        done = count - count % 3
+        for n from 0 <= n < done by 3:
+            for j in range(3):
+                for i in range(BAND):
+                    cross[i][j] += splat(band[(n + j) * PANEL * LANES + i]) * panel[(n + j) * PANEL]
+        for i in range(BAND):
+            cross[i][0] += cross[i][1] + cross[i][2]
+    for n in range(done, count):
         for i in range(BAND):
             for j in range(width):
                 cross[i][j] += splat(band[n * PANEL * LANES + i]) * panel[n * PANEL + j]

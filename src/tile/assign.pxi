@@ -9,25 +9,26 @@ from vector cimport (
 )
 
 
-cdef inline void strip_top(const vec* l, Py_ssize_t pitch, Py_ssize_t K, vec* top) noexcept nogil:
+cdef inline void strip_top(const vec* logs, Py_ssize_t pitch, Py_ssize_t K,
+                           vec* top) noexcept nogil:
     cdef Py_ssize_t k
     cdef int s
     for s in range(STRIP):
-        top[s] = l[s]
+        top[s] = logs[s]
     for k in range(1, K):
         for s in range(STRIP):
-            top[s] = maximum(top[s], l[k * pitch + s])
+            top[s] = maximum(top[s], logs[k * pitch + s])
 
 
-cdef inline void exp_strips(vec* l, const vec* tops, vec* totals, int n,
+cdef inline void exp_strips(vec* logs, const vec* tops, vec* totals, int n,
                             real cutoff) noexcept nogil:
     cdef vec e[6]
     cdef int s
     for s in range(n):
-        e[s] = l[s] - tops[s]
+        e[s] = logs[s] - tops[s]
     exp_above(e, n, cutoff)
     for s in range(n):
-        l[s] = e[s]
+        logs[s] = e[s]
         totals[s] += e[s]
 
 
@@ -36,10 +37,10 @@ cdef void exponentiate(Tile* tile, Py_ssize_t K, real cutoff, vec* tops,
     """OUT tops, totals: one line each. Leaves exp(l_k - top), or 0 below `cutoff`."""
     cdef vec top[STRIP]
     cdef Py_ssize_t k, v, pitch = tile.pitch, n_vecs = tile.n_vecs
-    cdef vec* l = tile.resp
+    cdef vec* logs = tile.resp
     cdef int s
     for v from 0 <= v < n_vecs by STRIP:
-        strip_top(l + v, pitch, K, top)
+        strip_top(logs + v, pitch, K, top)
         for s in range(STRIP):
             tops[v + s] = top[s]
             totals[v + s] = splat(0)
@@ -48,11 +49,11 @@ cdef void exponentiate(Tile* tile, Py_ssize_t K, real cutoff, vec* tops,
         prefetch_next_tile(tile, v)
         prefetch_next_tile(tile, v + STRIP)
         for k in range(K):
-            exp_strips(l + k * pitch + v, tops + v, totals + v, 2 * STRIP, cutoff)
+            exp_strips(logs + k * pitch + v, tops + v, totals + v, 2 * STRIP, cutoff)
         v += 2 * STRIP
     if v < n_vecs:
         for k in range(K):
-            exp_strips(l + k * pitch + v, tops + v, totals + v, STRIP, cutoff)
+            exp_strips(logs + k * pitch + v, tops + v, totals + v, STRIP, cutoff)
 
 
 cdef void normalise(Tile* tile, Py_ssize_t K, vec* totals, bint weighted) noexcept nogil:
@@ -94,20 +95,20 @@ cdef void pick_best(Tile* tile, Py_ssize_t K, vec* tops, vec* labels) noexcept n
     cdef vec top[STRIP]
     cdef vec label[STRIP]
     cdef Py_ssize_t k, v, pitch = tile.pitch
-    cdef const vec* l = tile.resp
+    cdef const vec* logs = tile.resp
     cdef vec index
     cdef int s
     for v from 0 <= v < tile.n_vecs by STRIP:
         prefetch_next_tile(tile, v)
         index = splat(0)
         for s in range(STRIP):
-            top[s] = l[v + s]
+            top[s] = logs[v + s]
             label[s] = index
         for k in range(1, K):
             index += splat(1)
             for s in range(STRIP):
-                label[s] = if_greater(l[k * pitch + v + s], top[s], index, label[s])
-                top[s] = maximum(top[s], l[k * pitch + v + s])
+                label[s] = if_greater(logs[k * pitch + v + s], top[s], index, label[s])
+                top[s] = maximum(top[s], logs[k * pitch + v + s])
         for s in range(STRIP):
             tops[v + s] = top[s]
             labels[v + s] = label[s]

@@ -8,12 +8,14 @@ cdef class Kernel:
     cdef Py_ssize_t work_lines, work_vecs  # scratch: lines of a tile, and further vectors
     cdef Py_ssize_t total_vecs  # size of `tile.totals`
     cdef double row_cost  # rough operations for one row, to size blocks
+    # Left out of every log-density, which then has more digits for what tells components apart.
+    cdef double offset
     # What rounding took from each component's additive constant. The error is the same in
     # every row, so in float32 it would not average out of the log-likelihood.
     cdef double* slack
 
     cdef void log_densities(self, Tile* tile) noexcept nogil:
-        """IN tile.columns. OUT tile.resp: log(weight × density) of each component."""
+        """IN tile.columns. OUT tile.resp: log(weight × density) - offset."""
 
     cdef void accumulate(self, Tile* tile) noexcept nogil:
         """IN tile.resp: weighted responsibilities. INOUT tile.totals."""

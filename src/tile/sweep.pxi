@@ -17,10 +17,10 @@ cdef enum:
     MAX_BLOCK_ROWS = 8192  # bounds the rounding error of float32 running sums
     MIN_BLOCKS = 64  # keeps many threads level
     TILE_BYTES = 48 * 1024
-    ROUND_BYTES = 8 * 1048 * 1024
+    ROUND_BYTES = 12 * 1024 * 1024
 
 cdef double MIN_BLOCK_COST = 2e5  # repays waking a thread
-cdef double ROUND_COST = 2e9  # for each thread: a small fraction of a second
+cdef double ROUND_COST = 4e9  # for each thread: a small fraction of a second
 
 cdef enum Task:
     SOFT_STATISTICS
@@ -34,17 +34,17 @@ cdef enum Task:
 TASKS = {"scores": SCORES, "labels": LABELS, "posterior": POSTERIOR, "log_joint": LOG_JOINT}
 
 
-cdef void write_matrix(const Tile* tile, Py_ssize_t K, real* out) noexcept nogil:
+cdef void write_matrix(const Tile* tile, Py_ssize_t K, real offset, real* out) noexcept nogil:
     cdef const real* resp = <const real*> tile.resp
     cdef Py_ssize_t i, k, pitch = tile.pitch * LANES
     out += tile.start * K
     for i in range(tile.count):
         for k in range(K):
-            out[i * K + k] = resp[k * pitch + i]
+            out[i * K + k] = resp[k * pitch + i] + offset
 
 
 cdef double run_tile(Kernel kernel, Tile* tile, Task task, void* out) noexcept nogil:
-    """Do `task` on a loaded tile. Returns its log-likelihood, hard where the task is."""
+    """Do `task` on a loaded tile. Returns its log-likelihood, less the kernel's offset."""
     cdef vec tops[MAX_TILE_VECS]
     cdef vec totals[MAX_TILE_VECS]
     cdef Py_ssize_t i, v, K = kernel.n_components
@@ -57,7 +57,7 @@ cdef double run_tile(Kernel kernel, Tile* tile, Task task, void* out) noexcept n
             for i in range(tile.count):
                 (<Py_ssize_t*> out)[tile.start + i] = <Py_ssize_t> (<real*> totals)[i]
         elif task == LOG_JOINT:
-            write_matrix(tile, K, <real*> out)
+            write_matrix(tile, K, <real> kernel.offset, <real*> out)
         else:
             mark_best(tile, K, totals)
         for v in range(tile.n_vecs):
@@ -68,12 +68,12 @@ cdef double run_tile(Kernel kernel, Tile* tile, Task task, void* out) noexcept n
 
     if task == SCORES:
         for v in range(tile.n_vecs):
-            tops[v] += log_from_one(totals[v])
+            tops[v] += log_from_one(totals[v]) + splat(<real> kernel.offset)
         for i in range(tile.count):
             (<real*> out)[tile.start + i] = (<real*> tops)[i]
     elif task == POSTERIOR:
         normalise(tile, K, totals, False)
-        write_matrix(tile, K, <real*> out)
+        write_matrix(tile, K, 0, <real*> out)
     elif task <= LIKELIHOOD:
         normalise(tile, K, totals, tile.weighted)
         if task != LIKELIHOOD:
@@ -223,8 +223,8 @@ cdef class Sweep:
         return 0
 
 
-def accumulate(Kernel kernel not None, X, weights, double weight_scale, bint hard,
-               bint moments, int n_threads):
+def accumulate(Kernel kernel not None, X, weights, double weight_scale, double total_weight,
+               bint hard, bint moments, int n_threads):
     """The fused E-step: `(log_likelihood, (counts, *the kernel's statistics))`.
 
     Weights are divided by `weight_scale` on the way in, to keep them inside float32's range.
@@ -240,7 +240,7 @@ def accumulate(Kernel kernel not None, X, weights, double weight_scale, bint har
     for k in range(K):
         out[k] = sweep.total[1 + k]
     rest = kernel.statistics(out, sweep.total + 1 + K) if moments else ()
-    return sweep.total[0], (counts,) + rest
+    return sweep.total[0] + kernel.offset * total_weight, (counts,) + rest
 
 
 def evaluate(Kernel kernel not None, X, str what, int n_threads):
