@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+GPU_PACKAGES ?= 'torch>=2.11' 'triton>=3.6'
 BIN := $(abspath $(VENV))/bin
 # The editable install rebuilds on import, and looks for its tools on the path.
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test lint bench clean
+.PHONY: setup demo test test-gpu lint bench clean
 
 setup: $(VENV)/.base
 
@@ -24,6 +25,11 @@ demo: setup
 
 test: $(VENV)/.extra-test
 	$(BIN)/pytest $(ARGS)
+
+# On the GPU if there is one, and otherwise in Triton's interpreter.
+test-gpu: $(VENV)/.extra-test
+	$(BIN)/pip install --quiet $(GPU_PACKAGES)
+	$(BIN)/pytest tests/gpu $(ARGS)
 
 lint: $(VENV)/.extra-lint
 	$(BIN)/ruff check .

@@ -180,6 +180,7 @@ def test_bad_weights(weights, message):
         ({"n_init": 0}, "n_init must be"),
         ({"init_params": ["kmeans"]}, "init_params must be"),
         ({"n_threads": 0}, "n_threads must be"),
+        ({"device": "gpu"}, "device must be None, 'cpu', 'cuda'"),
         ({"accelerate": "no"}, "accelerate must be True or False"),
         ({"random_state": "7"}, "random_state must be"),
         ({"weights_init": [0.5, 0.6]}, "weights_init should be normalized"),

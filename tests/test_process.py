@@ -138,3 +138,13 @@ def test_the_demo_runs():
 def test_public_names_load():
     assert all(callable(getattr(emcore, name)) for name in emcore.__all__)
     assert not hasattr(emcore, "nothing")
+
+
+def test_the_gpu_without_its_extra_says_what_to_install():
+    code = """
+import sys, emcore
+model = emcore.GaussianMixture(device="cuda")
+sys.modules["triton"] = None
+model.fit([[1], [2]])
+"""
+    assert "Install the gpu extra" in python(code).stderr

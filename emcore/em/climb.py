@@ -9,9 +9,6 @@ from emcore.em.point import Point
 from emcore.em.protocols import Executor, Model
 from emcore.em.stopping import FLAT_STEPS, LEAST_SHARE, Iteration, Stopping, remaining_gain
 
-# The rounding error of the objective relative to its size, by the bytes of the arithmetic.
-ROUNDING = {4: 2e-8, 8: 1e-13}
-
 
 class Climb:
     """EM from one start. It can be run in stages, each with its own stopping rule."""
@@ -28,7 +25,6 @@ class Climb:
         if accelerate and model.has_vector:
             self.accelerator = QuasiNewton() if model.has_gradient else Squarem()
         self._gains: list[float] = []
-        self._rounding = ROUNDING[data.dtype.itemsize]
 
     @property
     def n_iter(self) -> int:
@@ -41,7 +37,7 @@ class Climb:
     def gain(self, start: Point, end: Point) -> float:
         """From the objectives, or from the slopes where rounding would drown their difference."""
         gain = end.objective - start.objective
-        noise = self._rounding * (abs(start.objective) + start.stats.weight)
+        noise = self.data.rounding * (abs(start.objective) + start.stats.weight)
         if abs(gain) < noise and self.model.has_gradient and self.accelerator:
             move = end.vector - start.vector
             return 0.5 * (start.slope(move) + end.slope(move))

@@ -14,8 +14,8 @@ class Collapse(ValueError):
 
 class Executor(Protocol):
     total_weight: float
-    #: The precision of the arithmetic, at its coarsest.
-    dtype: np.dtype
+    #: The rounding error of a log-likelihood, relative to its size.
+    rounding: float
 
     def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
         """The sum of `expect(params, batch)` over all batches."""

@@ -17,7 +17,7 @@ from emcore.em.protocols import Collapse
 from emcore.em.stopping import CONVERGED, Stopping
 from emcore.estimators import inputs
 from emcore.estimators.attributes import GaussianAttributes
-from emcore.execute.rows import Output, RowExecutor
+from emcore.execute.rows import Output, Rows
 from emcore.families.gaussian import Gaussian
 from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.starts import METHODS, Starts
@@ -49,6 +49,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         verbose_interval: int = 10,
         accelerate: bool = True,
         n_threads: int | None = None,
+        device: Any = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -66,6 +67,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         self.verbose_interval = verbose_interval
         self.accelerate = accelerate
         self.n_threads = n_threads
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Fit the mixture to the rows of `X`. If this fails, the model stays as it was.
@@ -161,11 +163,10 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         weights, components = self._current()
         return len(weights) - 1 + components.n_parameters(len(weights))
 
-    def _rows(self, X: Any, sample_weight: Any = None, min_rows: int = 1) -> RowExecutor:
-        inputs.check_setting("n_threads", self.n_threads, Integral, 1, also=[None])
-        return inputs.as_rows(X, sample_weight, self.n_threads, min_rows)
+    def _rows(self, X: Any, sample_weight: Any = None, min_rows: int = 1) -> Rows:
+        return inputs.as_rows(X, sample_weight, self.n_threads, self.device, min_rows)
 
-    def _check_columns(self, X: Any, data: RowExecutor) -> MixtureParams:
+    def _check_columns(self, X: Any, data: Rows) -> MixtureParams:
         """The current parameters, if `X` has the columns that they describe."""
         params = self._current()
         if data.names is not None or hasattr(self, "feature_names_in_"):
@@ -181,7 +182,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
     def _evaluate(self, X: Any, what: Output) -> np.ndarray:
         data = self._rows(X)
         values = data.evaluate(*self._check_columns(X, data), what)
-        if what == "labels" or data.dtype != np.float32:
+        if data.dtype != np.float32 or values.dtype != np.float64:
             return values
         with np.errstate(over="ignore"):
             return values.astype(np.float32, copy=False)

@@ -1,8 +1,11 @@
 """The one place where users' data, weights and settings are checked."""
 
+import re
 from collections.abc import Collection, Sequence
+from importlib import import_module
 from math import inf, isfinite
 from numbers import Integral, Real
+from types import ModuleType
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,15 +14,62 @@ from sklearn.utils import check_array, check_random_state
 
 from emcore import _native
 from emcore.execute.memory import DTYPES, MemoryRows
-from emcore.execute.rows import RowExecutor, name_column
+from emcore.execute.rows import Rows, name_column
 from emcore.families.covariance import Structure
 
+DLPACK_CUDA = 2
 
-def as_rows(X: Any, sample_weight: Any, n_threads: int | None, min_rows: int = 1) -> RowExecutor:
+
+def as_rows(
+    X: Any, sample_weight: Any, n_threads: int | None, device: Any = None, min_rows: int = 1
+) -> Rows:
     """An executor over `X`, which is not copied if the kernels can read it as it is."""
+    check_setting("n_threads", n_threads, Integral, 1, also=[None])
+    if device is not None and not re.fullmatch(r"cpu|cuda(:\d{1,3})?", str(device)):
+        raise ValueError(f"device must be None, 'cpu', 'cuda' or 'cuda:N', but is {device!r}.")
+    if _on_gpu(sample_weight):
+        sample_weight = _gpu().to_host(_gpu().as_tensor(sample_weight))
+    if _on_gpu(X):
+        X = _as_tensor(X, min_rows)
+        if str(device) != "cpu":
+            if str(device) not in ("None", "cuda", str(X.device)):
+                raise ValueError(f"X is on {X.device}, but device is {device!r}.")
+            weights = as_weights(sample_weight, len(X))
+            return _gpu().DeviceRows(X, weights, None, X.device, tensors_out=True)
+        X = _gpu().to_host(X)
     values, names = _as_matrix(X, min_rows)
     weights = as_weights(sample_weight, len(values))
+    if str(device).startswith("cuda"):
+        return _gpu().DeviceRows(values, weights, names, _gpu().find_device(str(device)))
     return MemoryRows(values, weights, names, _native.thread_count(n_threads))
+
+
+def _gpu() -> ModuleType:
+    try:
+        return import_module("emcore.execute.gpu.rows")
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"The GPU path needs torch and triton, and {error.name} is not installed. Install the "
+            """gpu extra (pip install ".[gpu]" in emcore's folder), or use the CPU."""
+        ) from error
+
+
+def _on_gpu(array: Any) -> bool:
+    if array is None or isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return False
+    return array.__dlpack_device__()[0] == DLPACK_CUDA
+
+
+def _as_tensor(X: Any, min_rows: int) -> Any:
+    X = _gpu().as_tensor(X)
+    if X.ndim != 2 or X.shape[0] < min_rows or X.shape[1] < 1:
+        raise ValueError(
+            f"Expected a 2D array of at least {min_rows} rows and 1 column, but X has the shape "
+            f"{tuple(X.shape)}."
+        )
+    if X.is_complex() or str(X.layout) != "torch.strided":
+        raise ValueError(f"X must be dense and real, but is {X.layout} of {X.dtype}.")
+    return X
 
 
 def _as_matrix(X: Any, min_rows: int) -> tuple[np.ndarray, Sequence[object] | None]:

@@ -1,15 +1,15 @@
 """Rows in this process's memory, or mapped into it, summed by the threaded CPU kernels."""
 
 from collections.abc import Callable, Iterator, Sequence
-from math import frexp, isfinite, ldexp
+from math import isfinite
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from emcore import _native
 from emcore.em.stats import Stats
-from emcore.execute.rows import OVERFLOW, Output, check_finite
+from emcore.execute.rows import Output, Rows, check_finite
 from emcore.families.gaussian import Gaussians
 
 #: What the kernels read in place, in any layout.
@@ -19,7 +19,7 @@ DTYPES = tuple(np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "u2", "
 MIN_FLOAT32_CELLS = 4096
 
 
-class MemoryRows:
+class MemoryRows(Rows):
     """An executor that is its own single batch: the kernels cut it into blocks."""
 
     def __init__(
@@ -29,15 +29,9 @@ class MemoryRows:
         names: Sequence[object] | None = None,
         n_threads: int = 1,
     ) -> None:
+        super().__init__(values.shape, values.dtype == np.float32, weights, names)
         self.values = values
-        self.weights = weights
-        self.names = names
         self.n_threads = n_threads
-        self.n_rows, self.n_columns = values.shape
-        self.dtype = np.dtype(np.float32 if values.dtype == np.float32 else np.float64)
-        self.total_weight = float(self.n_rows if weights is None else weights.sum())
-        # A power of two, so that dividing by it is exact.
-        self._weight_scale = 1.0 if weights is None else ldexp(0.5, frexp(weights.max())[1])
         self._single = self.dtype == np.float32 and values.size >= MIN_FLOAT32_CELLS
 
     def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
@@ -51,7 +45,7 @@ class MemoryRows:
                 components.kernel(module, weights),
                 self.values,
                 self.weights,
-                self._weight_scale,
+                self._scale,
                 self.total_weight,
                 hard,
                 moments,
@@ -77,8 +71,7 @@ class MemoryRows:
 
     def subset(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> "MemoryRows":
         part = MemoryRows(self.values[rows], weights, self.names, self.n_threads)
-        if not isinstance(rows, slice) and not np.isfinite(part.values).all():
-            self._refuse()
+        part.whole = self
         return part
 
     def _builds(self, components: Gaussians) -> Iterator[ModuleType]:
@@ -87,7 +80,5 @@ class MemoryRows:
             yield _native.kernels(single=True)
         yield _native.kernels()
 
-    def _refuse(self) -> NoReturn:
-        # The kernels carry a bad value into their result, so good data is never scanned for one.
+    def _check_values(self) -> None:
         check_finite(self.values, self.names)
-        raise ValueError(OVERFLOW)

@@ -1,7 +1,9 @@
 """What every executor of a matrix offers, and the choice of rows for a sample."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol
+from math import frexp, ldexp
+from typing import Any, Literal, NoReturn, Protocol
 
 import numpy as np
 
@@ -16,6 +18,10 @@ Output = Literal["scores", "labels", "posterior", "log_joint"]
 CHUNK_ROWS = 1 << 18
 
 
+# The rounding error of a log-likelihood relative to its size, in float32 and float64.
+ROUNDING = {True: 2e-8, False: 1e-13}
+
+
 class Batch(Protocol):
     """Rows that one device can reach. A value that is not finite raises ValueError."""
 
@@ -24,34 +30,62 @@ class Batch(Protocol):
     ) -> Stats:
         """The fused E-step of a mixture. Without `moments`, the only array is the counts."""
 
-    def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> np.ndarray: ...
 
+class Rows(ABC):
+    """An executor over the rows of a matrix. `weights` are float64, or None if all are 1."""
 
-class RowExecutor(Protocol):
-    n_rows: int
-    n_columns: int
-    #: The precision of the values: float32, or else float64.
-    dtype: np.dtype
-    #: float64, or None if all are 1.
-    weights: np.ndarray | None
-    total_weight: float
-    names: Sequence[object] | None
+    def __init__(
+        self,
+        shape: Sequence[int],
+        single: bool,
+        weights: np.ndarray | None,
+        names: Sequence[object] | None,
+    ) -> None:
+        self.n_rows, self.n_columns = shape
+        #: The precision of the values.
+        self.dtype = np.dtype(np.float32 if single else np.float64)
+        self.rounding = ROUNDING[single]
+        self.weights = weights
+        self.names = names
+        self.total_weight = float(self.n_rows if weights is None else weights.sum())
+        #: Of a subset, the rows that it came from: errors name a place in those.
+        self.whole: Rows | None = None
+        # Divides the weights, to keep them in float32's range. A power of two, to be exact.
+        self._scale = 1.0 if weights is None else ldexp(1.0, frexp(weights.max())[1])
 
+    @abstractmethod
     def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
         """The sum of `expect(params, batch)` over all batches."""
 
+    @abstractmethod
     def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> np.ndarray:
-        """`Batch.evaluate` of all rows, in order."""
+        """One output for all rows, in order."""
 
+    @abstractmethod
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """The values of some rows, as a float64 array. They are checked to be finite."""
+        """The values of some rows, as a finite float64 array."""
 
-    def subset(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> "RowExecutor":
+    @abstractmethod
+    def subset(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> "Rows":
         """Some rows, with new weights, on the same device."""
+
+    @abstractmethod
+    def _check_values(self) -> None:
+        """`check_finite` on all rows."""
+
+    def _refuse(self) -> NoReturn:
+        """The kernels carry a bad value into their result, so good data is never scanned."""
+        if self.whole is not None:
+            self.whole._refuse()
+        self._check_values()
+        raise ValueError(
+            "X holds values so far from every component that their squared distance overflows "
+            "float64. Rescale the columns or drop those rows."
+        )
 
 
 def draw_rows(
-    data: RowExecutor, size: int, rng: np.random.Generator
+    data: Rows, size: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """About `size` rows, in order, and their weights; all that have weight if there are no more.
 
@@ -94,9 +128,3 @@ def check_finite(values: np.ndarray, names: Sequence[object] | None, first_row: 
                 f"X contains {'NaN (a missing value)' if missing else 'infinity'} in row "
                 f"{first_row + start + i}, {name_column(names, j)}. Drop or fill such rows first."
             )
-
-
-OVERFLOW = (
-    "X holds values so far from every component that their squared distance overflows float64. "
-    "Rescale the columns or drop those rows."
-)

@@ -8,7 +8,7 @@ from emcore.em.climb import Climb
 from emcore.em.protocols import Model
 from emcore.em.stats import Stats
 from emcore.em.stopping import Stopping
-from emcore.execute.rows import Batch, RowExecutor
+from emcore.execute.rows import Batch, Rows
 from emcore.families.covariance import Structure
 from emcore.families.gaussian import Gaussian, Gaussians
 from emcore.models.mixture import MixtureParams
@@ -50,12 +50,12 @@ class KMeans(Model):
     def change(self, before: np.ndarray, after: np.ndarray) -> float:
         return float(((after - before) ** 2 * self._precisions).sum())
 
-    def refine(self, data: RowExecutor, centres: np.ndarray, stopping: Stopping) -> np.ndarray:
+    def refine(self, data: Rows, centres: np.ndarray, stopping: Stopping) -> np.ndarray:
         """Lloyd's algorithm."""
         return Climb(self, data, centres, accelerate=False).run(stopping).point.updated
 
     def seed(
-        self, data: RowExecutor, n_centres: int, rng: np.random.Generator, greedy: bool = True
+        self, data: Rows, n_centres: int, rng: np.random.Generator, greedy: bool = True
     ) -> np.ndarray:
         """k-means++ (Arthur & Vassilvitskii 2007). It keeps a distance for each row of `data`.
 

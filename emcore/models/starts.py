@@ -8,7 +8,7 @@ import numpy as np
 from emcore.em.protocols import Collapse
 from emcore.em.stats import Stats
 from emcore.em.stopping import Stopping
-from emcore.execute.rows import RowExecutor, draw_rows
+from emcore.execute.rows import Rows, draw_rows
 from emcore.families.covariance import SPHERICAL
 from emcore.families.gaussian import Gaussian
 from emcore.models.kmeans import KMeans
@@ -23,9 +23,7 @@ SEED_ROWS = 16384
 SEED_ROWS_PER_COMPONENT = 32
 
 
-def around(
-    model: Mixture, data: RowExecutor, centres: np.ndarray, variances: np.ndarray
-) -> MixtureParams:
+def around(model: Mixture, data: Rows, centres: np.ndarray, variances: np.ndarray) -> MixtureParams:
     """The mixture of the rows nearest to each centre, with distances in units of `variances`."""
     family = model.family
     structure = family.structure
@@ -95,7 +93,7 @@ class Starts:
         weights, components = around(self.model, sample, centres, self._euclidean)
         return MixtureParams(weights, components._replace(means=centres))
 
-    def _from_random_responsibilities(self, sample: RowExecutor) -> MixtureParams:
+    def _from_random_responsibilities(self, sample: Rows) -> MixtureParams:
         family: Gaussian = self.model.family
         rows = sample.take(np.arange(sample.n_rows))
         whole = around(self.model, sample, rows[:1], self._euclidean).components
@@ -110,7 +108,7 @@ class Starts:
         return MixtureParams(counts / counts.sum(), family.components(means, covariances))
 
 
-def random_rows(data: RowExecutor, count: int, rng: np.random.Generator) -> np.ndarray:
+def random_rows(data: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
     """Rows drawn by weight, without repeats if there are enough."""
     keys = rng.exponential(size=data.n_rows)
     if data.weights is not None:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from emcore.execute.rows import CHUNK_ROWS, RowExecutor, draw_rows, name_column
+from emcore.execute.rows import CHUNK_ROWS, Rows, draw_rows, name_column
 from emcore.families.covariance import DIAGONAL, Structure
 from emcore.families.floor import scarcity_floor, variance_floor
 from emcore.families.gaussian import Gaussian
@@ -18,7 +18,7 @@ MIN_SPREAD, MAX_SPREAD = 1e-70, 1e70
 class Survey:
     """Everything is worked out on first use, from a sample that no seed changes."""
 
-    def __init__(self, data: RowExecutor) -> None:
+    def __init__(self, data: Rows) -> None:
         self.data = data
 
     @cached_property

@@ -1,0 +1,211 @@
+"""Rows on a GPU, or streamed through one."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from math import isfinite
+from typing import Any
+
+import numpy as np
+import torch
+import triton
+
+from emcore.em.stats import Stats
+from emcore.execute.gpu.passes import Pass, passes
+from emcore.execute.rows import CHUNK_ROWS, Output, Rows, check_finite
+from emcore.families.gaussian import Gaussians
+
+#: Host data stays on the device if it takes no more than this share of the free memory.
+RESIDENT_SHARE = 0.6
+STAGE_BYTES = 1 << 26
+# Lighter rows than this, relative to the heaviest, would lose digits in float16 halves.
+MIN_FLOAT32_WEIGHT = 1e-4
+
+Values = torch.Tensor | np.ndarray
+
+
+def find_device(name: str) -> torch.device:
+    if triton.knobs.runtime.interpret:
+        # Triton's interpreter runs the same kernels on host memory.
+        return torch.device("cpu")
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    device = torch.device(name)
+    if (device.index or 0) >= count:
+        raise ValueError(
+            f"device={name!r} was asked for, but torch {torch.__version__} finds {count} CUDA "
+            "GPUs. Leave device at None to use the CPU."
+        )
+    return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
+
+
+def as_tensor(X: Any) -> torch.Tensor:
+    """A tensor or other DLPack array, without a copy."""
+    return X.detach() if isinstance(X, torch.Tensor) else torch.from_dlpack(X)
+
+
+def to_host(values: torch.Tensor) -> np.ndarray:
+    return (values.float() if values.dtype == torch.bfloat16 else values).cpu().numpy()
+
+
+class DeviceRows(Rows):
+    """`values` is a tensor on `device`, or a host array that is moved there or streamed."""
+
+    def __init__(
+        self,
+        values: Values,
+        weights: np.ndarray | None,
+        names: Sequence[object] | None,
+        device: torch.device,
+        tensors_out: bool = False,
+    ) -> None:
+        if isinstance(values, torch.Tensor):
+            single = values.is_floating_point() and values.itemsize <= 4
+        else:
+            single = values.dtype == np.float32
+        super().__init__(values.shape, single, weights, names)
+        self.values = values
+        self.device = device
+        self.tensors_out = tensors_out
+        self._single = single and (
+            weights is None
+            or weights.min(where=weights > 0, initial=np.inf) > MIN_FLOAT32_WEIGHT * self._scale
+        )
+        self._weights: Values | None = None if weights is None else weights / self._scale
+        self._room = 0
+
+    def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
+        self._settle()
+        return expect(params, self)
+
+    def accumulate(
+        self, weights: np.ndarray, components: Gaussians, hard: bool = False, moments: bool = True
+    ) -> Stats:
+        with self._on_device():
+            for work in self._passes(weights, components):
+                for _, x, w in self._chunks(work.start(self.n_rows, self._room, hard, not hard)):
+                    work.densities(x, w)
+                    work.moments(x, w)
+                parts = work.statistics()
+                likelihood = work.likelihood.sum() + (parts[0] * work.slack).sum()
+                flat = torch.cat([t.flatten() for t in (likelihood, work.offset, *parts)])
+                result = flat.cpu().numpy()
+                if np.isfinite(result).all():
+                    offset, result = result[1] * self.total_weight, result * self._scale
+                    ends = np.cumsum([2] + [part.numel() for part in parts])
+                    arrays = tuple(
+                        result[a:b].reshape(part.shape)
+                        for a, b, part in zip(ends, ends[1:], parts, strict=False)
+                    )
+                    total = float(result[0] + offset)
+                    return Stats(total, self.total_weight, arrays if moments else arrays[:1])
+        self._refuse()
+
+    def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> Any:
+        wide = what in ("posterior", "log_joint")
+        real = torch.float32 if self.dtype == np.float32 else torch.float64
+        with self._on_device():
+            out = torch.empty(
+                (self.n_rows, len(weights)) if wide else (self.n_rows,),
+                dtype=torch.int64 if what == "labels" else real,
+                device=self.device if self.tensors_out else "cpu",
+            )
+            for work in self._passes(weights, components):
+                length = work.start(self.n_rows, self._room, what == "labels", wide)
+                for start, x, _ in self._chunks(length):
+                    work.densities(x, None)
+                    out[start : start + len(x)] = _output(work, len(x), what)
+                if isfinite(work.likelihood.sum().item()):
+                    return out if self.tensors_out else out.numpy()
+        self._refuse()
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        values = self._select(rows)
+        values = to_host(values) if isinstance(values, torch.Tensor) else values
+        if not np.isfinite(values).all():
+            self._refuse()
+        return values.astype(np.float64, copy=False)
+
+    def subset(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> "DeviceRows":
+        part = DeviceRows(self._select(rows), weights, self.names, self.device)
+        part.whole, part.dtype, part._single = self, self.dtype, part._single and self._single
+        part._settle()
+        return part
+
+    def _select(self, rows: np.ndarray | slice) -> Values:
+        if isinstance(self.values, np.ndarray) or isinstance(rows, slice):
+            return self.values[rows]
+        return self.values[torch.from_numpy(rows).to(self.device)]
+
+    def _on_device(self) -> AbstractContextManager[Any]:
+        return torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
+
+    def _free_bytes(self) -> int:
+        if self.device.type != "cuda":
+            return 1 << 32
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return torch.cuda.mem_get_info(self.device)[0] + cached
+
+    def _passes(self, weights: np.ndarray, components: Gaussians) -> Iterator[Pass]:
+        # Asked once: the length of chunks, and with it the rounding, then stays the same.
+        self._room = self._room or self._free_bytes() // 8
+        return passes(weights, components, self.device, self.dtype.itemsize, self._single)
+
+    def _settle(self) -> None:
+        """Before repeated passes, move the rows to the device if they fit."""
+        if self._room:
+            return
+        if isinstance(self.values, np.ndarray):
+            dtype = _staged_dtype(self.values)
+            if self.values.size * dtype.itemsize <= RESIDENT_SHARE * self._free_bytes():
+                moved = torch.empty(self.values.shape, dtype=dtype, device=self.device)
+                with self._on_device():
+                    for start, x, _ in self._chunks(self.n_rows):
+                        moved[start : start + len(x)] = x
+                self.values = moved
+        if isinstance(self.values, torch.Tensor) and isinstance(self._weights, np.ndarray):
+            self._weights = torch.from_numpy(self._weights).to(self.device)
+
+    def _chunks(self, length: int) -> Iterator[tuple[int, torch.Tensor, torch.Tensor | None]]:
+        if isinstance(self.values, np.ndarray):
+            length = min(length, max(1, STAGE_BYTES // (8 * self.n_columns)))
+        queued: deque[Any] = deque()
+        for start in range(0, self.n_rows, length):
+            rows = slice(start, start + length)
+            weights = None if self._weights is None else self._staged(self._weights[rows])
+            yield start, self._staged(self.values[rows]), weights
+            if self.device.type == "cuda" and length < self.n_rows:
+                # Stay two chunks ahead of the device: enough to overlap the copies with the
+                # kernels, while pinned memory stays small and a Ctrl-C is seen.
+                queued.append(torch.cuda.current_stream().record_event())
+                if len(queued) > 2:
+                    queued.popleft().synchronize()
+
+    def _staged(self, values: Values) -> torch.Tensor:
+        if isinstance(values, torch.Tensor):
+            return values
+        pinned = self.device.type == "cuda"
+        stage = torch.empty(values.shape, dtype=_staged_dtype(values), pin_memory=pinned)
+        stage.numpy()[:] = values
+        return stage.to(self.device, non_blocking=True)
+
+    def _check_values(self) -> None:
+        step = max(1, 16 * CHUNK_ROWS // self.n_columns)
+        for start in range(0, self.n_rows, step):
+            chunk = self.values[start : start + step]
+            check_finite(
+                to_host(chunk) if isinstance(chunk, torch.Tensor) else chunk, self.names, start
+            )
+
+
+def _staged_dtype(values: np.ndarray) -> torch.dtype:
+    return torch.float32 if np.can_cast(values.dtype, np.float32) else torch.float64
+
+
+def _output(work: Pass, n: int, what: Output) -> torch.Tensor:
+    top, share, score = work.rows[:, :n]
+    logs = work.logs[: work.K, :n]
+    if what == "labels":
+        return top.long()
+    if what == "scores":
+        return score + work.offset
+    return ((logs - top).exp_().mul_(share) if what == "posterior" else logs + work.offset).T
