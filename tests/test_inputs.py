@@ -116,7 +116,7 @@ BAD_DATA = {
     "0 sample": X[:0],
     "0 feature": X[:, :0],
     "Complex": X.astype(complex),
-    "Rescale|overflows": with_cell(1e200),
+    "Rescale": with_cell(1e200),
 }
 
 
@@ -144,6 +144,11 @@ def test_one_bad_value_in_many_rows_is_found_by_every_method(kind, value, dtype)
     for method in model.predict, model.predict_proba, model.score_samples, model.bic, fresh.fit:
         with pytest.raises(ValueError, match="row 31234, column 4"):
             method(big)
+
+
+def test_a_value_too_large_to_square_is_named():
+    with pytest.raises(ValueError, match=r"1e\+200 in row 17, column 1"):
+        fit(X).score_samples(with_cell(1e200))
 
 
 def test_sparse_input_is_refused():

@@ -182,19 +182,33 @@ def test_assigned_parameters_are_used_everywhere(kind, name):
         model.weights_, model.means_ = weights, means
         setattr(model, name, value)
         assert_near(model.score_samples(X), reference.e_step(X, parameters, kind)[0], 1e-12)
-        assert_near(model.precisions_, precisions, 1e-12)
         rows, labels = model.sample(40_000)
         assert_near(reference.m_step(rows, np.eye(2)[labels], kind)[2], covariances, 0.05)
 
 
-def test_edits_in_place_are_used_or_refused():
+def test_edits_in_place_are_used():
     X = faithful()
     model = GaussianMixture(2, random_state=0).fit(X)
     model.means_[0] += 1
     model.covariances_[1] *= 2
     assert_near(model.score_samples(X), reference.e_step(X, parameters_of(model), "full")[0], 1e-12)
-    with pytest.raises(ValueError, match="read-only"):
-        model.precisions_[0] *= 2
+
+
+@pytest.mark.parametrize("names", [ATTRIBUTES, ATTRIBUTES[::-1], ATTRIBUTES[:3]])
+def test_components_can_be_reordered(names):
+    X = faithful()
+    model = GaussianMixture(2, random_state=0).fit(X)
+    before = model.predict_proba(X)
+    for name in names:
+        setattr(model, name, getattr(model, name)[::-1])
+    assert_near(model.predict_proba(X), before[:, ::-1], 1e-12)
+
+
+def test_the_spread_assigned_last_counts():
+    model = GaussianMixture(covariance_type="spherical").fit([[-1], [1]])
+    for name, variance in [("precisions_", 0.25), ("covariances_", 4), ("precisions_", 0.25)]:
+        setattr(model, name, np.array([4.0]))
+        assert model.score([[0]]) == pytest.approx(-0.5 * np.log(2 * np.pi * variance))
 
 
 def test_an_unfitted_model_says_so():

@@ -9,6 +9,9 @@ from emcore.em.point import Point
 from emcore.em.protocols import Executor, Model
 from emcore.em.stopping import FLAT_STEPS, LEAST_SHARE, Iteration, Stopping, remaining_gain
 
+# The most by which rounding lowers an objective, relative to its size, where it is ill-conditioned.
+MAX_NOISE = 1e-6
+
 
 class Climb:
     """EM from one start. It can be run in stages, each with its own stopping rule."""
@@ -66,8 +69,9 @@ class Climb:
             else:
                 end = self.visit(start.updated)
             gain = self.gain(start, end)
-            if gain < 0 and self.model.monotone and stopping.gap is not None:
-                # Only rounding can lower the objective, so nothing more can be resolved.
+            noise = MAX_NOISE * (abs(start.objective) + start.stats.weight)
+            if -noise < gain < 0 and self.model.monotone and stopping.gap is not None:
+                # Rounding now outweighs EM's own step, so nothing more can be resolved.
                 reason = "maximum"
                 break
             self.point = end

@@ -10,11 +10,16 @@ from emcore.families.covariance import STRUCTURES, Structure
 from emcore.families.gaussian import Gaussian
 from emcore.models.mixture import MixtureParams
 
+#: Three forms of one parameter.
+SPREADS = ("covariances_", "precisions_", "precisions_cholesky_")
+
 
 class GaussianAttributes:
-    """`weights_`, `means_` and `covariances_` are the model; the precisions are views of the last.
+    """The attributes are the model: assign or edit them, and every method uses the new values.
 
-    The attributes have the dtype of the data. float32 cannot hold every fitted parameter, so the
+    Of the SPREADS that differ from the fit, the one assigned last counts.
+
+    Attributes have the dtype of the data. float32 cannot hold every fitted parameter, so the
     float64 ones are kept as well, and used wherever the attribute still equals them.
     """
 
@@ -22,20 +27,35 @@ class GaussianAttributes:
     weights_: np.ndarray
     means_: np.ndarray
     covariances_: np.ndarray
-    _exact: MixtureParams
+    precisions_: np.ndarray
+    precisions_cholesky_: np.ndarray
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in SPREADS:
+            # Keeps them in the order of assignment.
+            vars(self).pop(name, None)
+        super().__setattr__(name, value)
 
     def _publish(self, params: MixtureParams, dtype: np.dtype) -> None:
-        self._exact = params
-        self.weights_ = _rounded(params.weights, dtype)
-        self.means_ = _rounded(params.components.means, dtype)
-        self.covariances_ = _rounded(params.components.covariances, dtype)
+        weights, components = params
+        self._fitted = params
+        self._exact = {
+            "weights_": weights,
+            "means_": components.means,
+            "covariances_": components.covariances,
+            "precisions_": components.structure.square(components.factors),
+            "precisions_cholesky_": components.factors,
+        }
+        for name, values in self._exact.items():
+            setattr(self, name, _rounded(values, dtype))
 
     def _structure(self) -> Structure:
         inputs.check_setting("covariance_type", self.covariance_type, also=STRUCTURES)
         return STRUCTURES[self.covariance_type]
 
     def __sklearn_is_fitted__(self) -> bool:
-        return all(hasattr(self, name) for name in ("weights_", "means_", "covariances_"))
+        present = vars(self).keys()
+        return present >= {"weights_", "means_"} and not present.isdisjoint(SPREADS)
 
     def _current(self) -> MixtureParams:
         """The parameters that the attributes now describe."""
@@ -44,66 +64,30 @@ class GaussianAttributes:
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first, or "
                 "assign weights_, means_ and covariances_."
             )
-        structure = self._structure()
-        weights, means, covariances = self.weights_, self.means_, self.covariances_
-        exact = getattr(self, "_exact", None)
-        if exact is not None:
-            fitted = exact.components
-            weights = _unrounded(weights, exact.weights)
-            means = _unrounded(means, fitted.means)
-            covariances = _unrounded(covariances, fitted.covariances)
-            if covariances is fitted.covariances:
-                # A later `set_params(covariance_type=...)` is about the next fit.
-                structure = fitted.structure
-                if weights is exact.weights and means is fitted.means:
-                    return exact
-        shape = np.shape(means)
+        exact = getattr(self, "_exact", {})
+        changed = {
+            name: value
+            for name, value in vars(self).items()
+            if name in ("weights_", "means_", *SPREADS) and not _shows(value, exact.get(name))
+        }
+        if not changed:
+            return self._fitted
+        values = exact | changed
+        shape = np.shape(values["means_"])
         if len(shape) != 2 or not all(shape):
             raise ValueError(f"means_ should be (n_components, n_features), but is {shape}.")
-        return MixtureParams(
-            inputs.as_proportions("weights_", weights, shape[0]),
-            Gaussian(structure).components(
-                inputs.as_floats("means_", means, shape),
-                inputs.as_positive_definite("covariances_", covariances, structure, *shape),
-            ),
-        )
-
-    @property
-    def precisions_cholesky_(self) -> np.ndarray:
-        """Upper-triangular U with U Uᵀ = precision, or 1/√variance. Read-only, but assignable."""
-        return self._derived(self._current().components.factors)
-
-    @precisions_cholesky_.setter
-    def precisions_cholesky_(self, factors: Any) -> None:
-        factors = inputs.as_floats("precisions_cholesky_", factors, np.shape(factors))
-        self._assign_precisions("precisions_cholesky_", factors, squared=False)
-
-    @property
-    def precisions_(self) -> np.ndarray:
-        """The inverses of `covariances_`. Read-only, but assignable."""
-        components = self._current().components
-        return self._derived(components.structure.square(components.factors))
-
-    @precisions_.setter
-    def precisions_(self, precisions: Any) -> None:
-        self._assign_precisions("precisions_", precisions, squared=True)
-
-    def _assign_precisions(self, name: str, values: Any, squared: bool) -> None:
-        structure, shape = self._structure(), np.shape(values)
-        if not shape or shape != structure.shape(shape[0], shape[-1]):
-            raise ValueError(
-                f"{name} of shape {shape} does not suit {structure.name!r} covariance."
-            )
-        precisions = inputs.as_positive_definite(
-            name, values if squared else structure.square(values), structure, shape[0], shape[-1]
-        )
-        self.covariances_ = structure.invert(precisions)
-
-    def _derived(self, values: np.ndarray) -> np.ndarray:
-        # An edit in place would be lost without a word, so it is made to fail.
-        values = _rounded(values, np.result_type(np.asarray(self.covariances_), np.float32))
-        values.flags.writeable = False
-        return values
+        weights = inputs.as_proportions("weights_", values["weights_"], shape[0])
+        means = inputs.as_floats("means_", values["means_"], shape)
+        spreads = [name for name in changed if name in SPREADS]
+        # While the fitted covariances stand, `covariance_type` is about the next fit.
+        structure = self._structure() if spreads else self._fitted.components.structure
+        name = spreads[-1] if spreads else "covariances_"
+        spread = values[name]
+        if name == "precisions_cholesky_":
+            spread = structure.square(inputs.as_floats(name, spread, structure.shape(*shape)))
+        spread = inputs.as_positive_definite(name, spread, structure, *shape)
+        covariances = spread if name == "covariances_" else structure.invert(spread)
+        return MixtureParams(weights, Gaussian(structure).components(means, covariances))
 
 
 def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -113,11 +97,11 @@ def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return values.astype(dtype)
 
 
-def _unrounded(shown: Any, exact: np.ndarray) -> Any:
-    same = (
-        isinstance(shown, np.ndarray)
+def _shows(shown: Any, exact: np.ndarray | None) -> bool:
+    return (
+        exact is not None
+        and isinstance(shown, np.ndarray)
         and shown.dtype.kind == "f"
         and shown.shape == exact.shape
-        and (shown == _rounded(exact, shown.dtype)).all()
+        and bool((shown == (exact if shown.itemsize == 8 else _rounded(exact, shown.dtype))).all())
     )
-    return exact if same else shown

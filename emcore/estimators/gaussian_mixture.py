@@ -76,6 +76,9 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         """
         self._check_settings()
         data = self._rows(X, sample_weight, min_rows=2 if sample_weight is None else 1)
+        if data.names is not None:
+            # On a stand-in, so that bad names are refused before anything is done or changed.
+            validate_data(BaseEstimator(), X, skip_check_array=True)
         survey = Survey(data)
         K = int(self.n_components)
         if data.n_rows < K:
@@ -208,9 +211,14 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
 
     def _family(self, survey: Survey) -> Gaussian:
         structure, n_threads = self._structure(), _native.thread_count(self.n_threads)
-        if self.reg_covar == "auto":
-            return Gaussian(structure, survey.floor(structure, self.n_components), 0.0, n_threads)
-        return Gaussian(structure, None, float(self.reg_covar), n_threads)
+        floored = self.reg_covar == "auto"
+        return Gaussian(
+            structure,
+            survey.floor(structure, self.n_components) if floored else None,
+            0.0 if floored else float(self.reg_covar),
+            n_threads,
+            rounding=500 * float(np.finfo(survey.data.dtype).eps),
+        )
 
     def _stopping(self, survey: Survey, resumed: bool) -> Stopping:
         max_iter = MAX_ITER if self.max_iter == "auto" else int(self.max_iter)

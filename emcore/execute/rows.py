@@ -16,6 +16,7 @@ Output = Literal["scores", "labels", "posterior", "log_joint"]
 
 #: Rows handled at a time wherever NumPy would otherwise make an array as long as the data.
 CHUNK_ROWS = 1 << 18
+LARGEST = 1e150
 
 
 # The rounding error of a log-likelihood relative to its size, in float32 and float64.
@@ -117,14 +118,15 @@ def name_column(names: Sequence[object] | None, j: int) -> str:
 
 
 def check_finite(values: np.ndarray, names: Sequence[object] | None, first_row: int = 0) -> None:
-    """Raise a ValueError that names the first NaN or infinity, if there is one."""
+    """Raise a ValueError that names the first value that is not finite or is beyond LARGEST."""
     step = max(1, CHUNK_ROWS // values.shape[1])
     for start in range(0, len(values), step):
-        finite = np.isfinite(values[start : start + step])
-        if not finite.all():
-            i, j = np.argwhere(~finite)[0]
-            missing = np.isnan(values[start + i, j])
-            raise ValueError(
-                f"X contains {'NaN (a missing value)' if missing else 'infinity'} in row "
-                f"{first_row + start + i}, {name_column(names, j)}. Drop or fill such rows first."
-            )
+        good = np.abs(values[start : start + step], dtype=np.float64) <= LARGEST
+        if not good.all():
+            i, j = np.argwhere(~good)[0]
+            value, place = values[start + i, j], f"row {first_row + start + i}"
+            place += f", {name_column(names, j)}"
+            if np.isfinite(value):
+                raise ValueError(f"X has {value:g} in {place}, and its square overflows. Rescale.")
+            kind = "NaN (a missing value)" if np.isnan(value) else "infinity"
+            raise ValueError(f"X contains {kind} in {place}. Drop or fill such rows first.")

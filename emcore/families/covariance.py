@@ -104,13 +104,15 @@ class Matrices(Structure):
         floored = np.zeros(len(raised), int)
         low = np.flatnonzero(~(pressures < 1))
         raised[low], floored[low] = _raise_to_floor(raised[low], floor)
-        while True:
+        for margin in 1e-14, 1e-12, 1e-10, None:
             mended, pressures, largest = factorize(raised[low], None, n_threads)
             if largest < 1:
                 break
-            # Too wide in one direction for float64 to hold the floor in another.
             failed = low[~(pressures < 1)]
-            raised[failed] *= 1 + np.eye(d) * (1e-14 * d)
+            if margin is None:
+                raise np.linalg.LinAlgError(f"component {failed[0]} is not positive definite")
+            # Too wide in one direction for float64 to hold the floor in another.
+            raised[failed] *= 1 + np.eye(d) * (margin * d)
             floored[failed] = np.maximum(floored[failed], 1)
         factors.reshape(-1, d, d)[low] = mended
         return Factored(raised.reshape(factors.shape), factors, floored if floored.any() else None)

@@ -30,7 +30,7 @@ def local_variances(sample: np.ndarray, variances: np.ndarray) -> np.ndarray:
         return variances
     gaps = np.sort(np.where(distinct, gaps, np.inf), axis=1)
     width = gaps[np.arange(len(gaps)), counts // 10] * (10.0 * counts + 10)
-    return np.minimum(variances, width * width)
+    return np.clip(width * width, EPS**2 * variances, variances)
 
 
 def residual_variances(sample: np.ndarray, variances: np.ndarray, eps: float) -> np.ndarray:

@@ -60,6 +60,8 @@ class Gaussian:
     #: Added to every variance after each M-step.
     ridge: float = 0.0
     n_threads: int = 1
+    #: A bound on the relative error of the statistics.
+    rounding: float = 1e-13
 
     def components(self, means: np.ndarray, covariances: np.ndarray) -> Gaussians:
         """Raises LinAlgError if a covariance is singular and there is no floor."""
@@ -78,6 +80,7 @@ class Gaussian:
             structure.matrices,
             structure.shared,
             self.ridge,
+            self.rounding,
         )
         return self.components(means, covariances)
 

@@ -211,6 +211,7 @@ cdef void scatter_packed(const Scatter* plan, Tile* tile, const uint16_t* rows,
     cdef const real* band
     cdef vec* panel
     cdef vec* out
+    # A band may reach past the last column, into stale values: their sums are never flushed.
     # Right to left, since a panel meets only its own bands and those of later panels.
     left = (pitch - 1) // PANEL * PANEL
     while left >= 0:

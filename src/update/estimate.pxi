@@ -3,6 +3,9 @@
 #     step = first / count,   mean += step,   covariance = (second - first stepᵀ) / count
 #
 # Tied covariance sums both sides of that ratio over components, and spherical over columns.
+#
+# A step of millions of standard deviations leaves the variance to rounding error. It is then
+# raised by a bound on that error: too wide still gains, and the next step is short and exact.
 from libc.string cimport memcpy
 
 # Below this a count's inverse overflows, and the component is as good as empty.
@@ -10,17 +13,23 @@ cdef double EMPTY = 1e-300
 
 
 cdef inline void take_step(const double* first, double count, Py_ssize_t d, bint matrices,
-                           bint by_column, double* mean, double* scatter) noexcept nogil:
-    cdef Py_ssize_t i, j
+                           bint by_column, double rounding, double* mean,
+                           double* scatter) noexcept nogil:
+    cdef Py_ssize_t i, j, at
+    cdef double error
     cdef double inverse = 1 / count
     for i in range(d):
         mean[i] += first[i] * inverse
+        at = i * (d + 1) if matrices else i if by_column else 0
         if matrices:
             for j in range(d):
                 # In this order the product is the same for (i, j) and (j, i).
                 scatter[i * d + j] -= (first[i] * inverse) * (first[j] * inverse) * count
         else:
-            scatter[i if by_column else 0] -= (first[i] * inverse) * first[i]
+            scatter[at] -= (first[i] * inverse) * first[i]
+        error = rounding * (first[i] * inverse) * first[i]
+        if scatter[at] < 10 * error:
+            scatter[at] += error if by_column else d * error
 
 
 cdef inline void divide(double* scatter, Py_ssize_t size, double count, Py_ssize_t step,
@@ -34,7 +43,8 @@ cdef inline void divide(double* scatter, Py_ssize_t size, double count, Py_ssize
         scatter[i] += ridge
 
 
-def estimate(counts, first, second, means, covariances, bint matrices, bint shared, double ridge):
+def estimate(counts, first, second, means, covariances, bint matrices, bint shared, double ridge,
+             double rounding):
     """The new `(means, covariances)`. A component with no weight keeps its old ones."""
     cdef Py_ssize_t k, K, d
     K, d = means.shape
@@ -51,7 +61,7 @@ def estimate(counts, first, second, means, covariances, bint matrices, bint shar
     for k in range(K):
         total += count[k]
         if count[k] > EMPTY:
-            take_step(f + k * d, count[k], d, matrices, by_column, mean + k * d,
+            take_step(f + k * d, count[k], d, matrices, by_column, rounding, mean + k * d,
                       out + k % distinct * size)
         if shared:
             continue

@@ -30,7 +30,8 @@ def compile_instead(kernel, *args, grid, warmup, num_warps=4, num_stages=3, **co
         options={"num_warps": num_warps, "num_stages": num_stages},
     )
     assert compiled.asm["cubin"]
-    assert compiled.metadata.shared <= HOPPER_SHARED_BYTES
+    if compiled.metadata.shared > HOPPER_SHARED_BYTES:
+        raise triton.OutOfResources(compiled.metadata.shared, HOPPER_SHARED_BYTES, "shared memory")
     print(kernel.__module__, kernel.__name__)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from triton import cdiv, next_power_of_2
+from triton import OutOfResources, cdiv, next_power_of_2
 
 from emcore.execute.gpu import centred, expanded, softmax
 from emcore.families.gaussian import Gaussians
@@ -31,9 +31,17 @@ class Tiling(NamedTuple):
     warps: int
     stages: int
 
-    @property
-    def launch(self) -> dict[str, int]:
-        return {"BN": self.rows, "num_warps": self.warps, "num_stages": self.stages}
+    def launch(self, kernel: Any, grid: tuple[int, ...], *args: Any, **constants: Any) -> None:
+        """With a shorter pipeline where the GPU's shared memory cannot hold this one."""
+        for stages in range(self.stages, 0, -1):
+            try:
+                kernel[grid](
+                    *args, **constants, BN=self.rows, num_warps=self.warps, num_stages=stages
+                )
+                return
+            except OutOfResources:
+                if stages == 1:
+                    raise
 
 
 class Mixture(NamedTuple):
@@ -158,7 +166,9 @@ class Expanded(Pass):
         super().__init__(mixture, dtype)
         self.frame = frame
         split, by_column = dtype == torch.float32, frame.by_column
-        self.block = _block(self.d, (64 if by_column else 128) // (1 if split else 2))
+        self.block = _block(
+            self.d, 128 if split and not by_column and self.d <= 128 else 64 if split else 32
+        )
         self.width = cdiv(self.d, self.block) * self.block
         self.reading, self.summing = (
             tiling._replace(components=_block(self.K, tiling.components))
@@ -190,11 +200,12 @@ class Expanded(Pass):
         self.origin = _padded(torch.stack([frame.centre, scale]), 2, self.width).to(dtype)
 
     def densities(self, x: torch.Tensor, weights: torch.Tensor | None) -> None:
-        expanded.densities[(cdiv(len(x), self.reading.rows),)](
+        self.reading.launch(
+            expanded.densities, (cdiv(len(x), self.reading.rows),),
             *_source(x), self.origin, self.coefficients, self.constants, self.n_lines, weights,
             self.logs, self.rows, self.pitch, self.likelihood,
             HARD=self.hard, KEEP=self.keep, BK=self.reading.components,
-            **self.shape, **self.reading.launch,
+            **self.shape,
         )  # fmt: skip
 
     def moments(self, x: torch.Tensor, weights: torch.Tensor | None) -> None:
@@ -202,9 +213,10 @@ class Expanded(Pass):
         tasks = self.n_lines // self.summing.components * blocks
         line = self.width + (self.width if self.frame.by_column else blocks) + blocks
         sums = self._sums(tasks, PROGRAMS, self.summing.rows, self.n_lines, line)
-        expanded.moments[(tasks, len(sums))](
+        self.summing.launch(
+            expanded.moments, (tasks, len(sums)),
             *_source(x), self.origin, self.n_lines, self.logs, self.rows, self.pitch, sums,
-            HARD=self.hard, BK=self.summing.components, **self.shape, **self.summing.launch,
+            HARD=self.hard, BK=self.summing.components, **self.shape,
         )  # fmt: skip
 
     def statistics(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -238,11 +250,12 @@ class Whitened(Expanded):
     def densities(self, x: torch.Tensor, weights: torch.Tensor | None) -> None:
         # In float64, which torch never hands to TF32 whatever its settings.
         self.whitened = (x - self.centre) @ self.factor
-        super().densities(self.whitened, weights)
+        self.rounded = self.whitened.to(self.dtype)
+        super().densities(self.rounded, weights)
 
     def moments(self, x: torch.Tensor, weights: torch.Tensor | None) -> None:
         z = self.whitened
-        super().moments(z, weights)
+        super().moments(self.rounded, weights)
         self.scatter += (z if weights is None else z * weights[:, None]).T @ z
 
     def statistics(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -263,9 +276,9 @@ class Centred(Pass):
         weights, means, factors = mixture
         K, d = self.K, self.d
         self.n_lines, self.matrices = K, matrices
-        self.block = _block(d, 64 if dtype == torch.float32 else 32)
+        self.block = _block(d, 32)
         self.width = width = cdiv(d, self.block) * self.block
-        self.reading, self.summing = CENTRED_TILINGS[self.block]
+        self.reading, self.summing = CENTRED_TILINGS[dtype.itemsize]
         self.shape = {"D": d, "WIDTH": width, "MATRICES": matrices, "BD": self.block}
 
         rounded = means.to(dtype)
@@ -285,9 +298,10 @@ class Centred(Pass):
         # The softmax reads whole units of rows, so all of the last one is written.
         units = cdiv(len(x), ROW_UNIT)
         blocks = units * ROW_UNIT // self.reading.rows
-        centred.densities[(blocks, min(self.K, cdiv(4 * PROGRAMS, blocks)))](
+        self.reading.launch(
+            centred.densities, (blocks, min(self.K, cdiv(4 * PROGRAMS, blocks))),
             *_source(x), self.means, self.factors, self.factors.stride(0), self.constants, self.K,
-            self.logs, self.pitch, **self.shape, **self.reading.launch,
+            self.logs, self.pitch, **self.shape,
         )  # fmt: skip
         softmax.log_sum_exp[(units,)](
             self.logs, len(x), self.K, weights, self.rows, self.pitch, self.likelihood,
@@ -299,9 +313,10 @@ class Centred(Pass):
         lines = 2 + (self.width if self.matrices else 1)
         programs = PROGRAMS * 32 // self.summing.warps
         sums = self._sums(tasks, programs, self.summing.rows, self.K, lines, self.width)
-        centred.moments[(tasks, len(sums))](
+        self.summing.launch(
+            centred.moments, (tasks, len(sums)),
             *_source(x), self.means, self.K, self.logs, self.rows, self.pitch, sums,
-            HARD=self.hard, **self.shape, **self.summing.launch,
+            HARD=self.hard, **self.shape,
         )  # fmt: skip
 
     def statistics(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -315,15 +330,14 @@ class Centred(Pass):
         return total[:, 0, 0], total[:, 1, :d], second
 
 
-#: For the densities and for the moments: by the bytes of the arithmetic; by the block of columns.
+#: For the densities and for the moments, by the bytes of the arithmetic. Tuned on an H100.
 EXPANDED_TILINGS = {
-    4: (Tiling(128, 64, 8, 3), Tiling(64, 128, 8, 3)),
-    8: (Tiling(64, 64, 4, 2), Tiling(32, 64, 4, 2)),
+    4: (Tiling(64, 64, 4, 2), Tiling(32, 128, 8, 3)),
+    8: (Tiling(128, 32, 4, 2), Tiling(32, 64, 4, 2)),
 }
 CENTRED_TILINGS = {
-    16: (Tiling(128, 1, 4, 2), Tiling(32, 1, 1, 3)),
-    32: (Tiling(128, 1, 4, 2), Tiling(32, 1, 2, 3)),
-    64: (Tiling(64, 1, 4, 2), Tiling(32, 1, 4, 3)),
+    4: (Tiling(128, 1, 4, 1), Tiling(32, 1, 1, 3)),
+    8: (Tiling(128, 1, 4, 1), Tiling(32, 1, 1, 3)),
 }
 
 
