@@ -217,7 +217,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             survey.floor(structure, self.n_components) if floored else None,
             0.0 if floored else float(self.reg_covar),
             n_threads,
-            rounding=500 * float(np.finfo(survey.data.dtype).eps),
+            rounding=500 * survey.data.eps,
         )
 
     def _stopping(self, survey: Survey, resumed: bool) -> Stopping:

@@ -45,6 +45,7 @@ class Rows(ABC):
         self.n_rows, self.n_columns = shape
         #: The precision of the values.
         self.dtype = np.dtype(np.float32 if single else np.float64)
+        self.eps = 2.0 ** (-23 if single else -52)
         self.rounding = ROUNDING[single]
         self.weights = weights
         self.names = names

@@ -73,8 +73,7 @@ class Survey:
 
     def floor(self, structure: Structure, n_components: int) -> np.ndarray:
         sample, variances = self._sample[0], self.variances
-        eps = float(np.finfo(self.data.dtype).eps)
-        floor = variance_floor(sample, variances, structure.matrices, eps)
+        floor = variance_floor(sample, variances, structure.matrices, self.data.eps)
         if self.is_scarce(structure, n_components):
             floor = np.maximum(floor, scarcity_floor(sample, variances, n_components))
         return structure.fit_floor(floor, variances > 0)

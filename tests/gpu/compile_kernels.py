@@ -12,7 +12,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
-from emcore.execute.gpu.passes import passes
+from emcore.execute.gpu import choice
 
 HOPPER_SHARED_BYTES = 227 * 1024
 
@@ -33,13 +33,19 @@ def compile_instead(kernel, *args, grid, warmup, num_warps=4, num_stages=3, **co
     if compiled.metadata.shared > HOPPER_SHARED_BYTES:
         raise triton.OutOfResources(compiled.metadata.shared, HOPPER_SHARED_BYTES, "shared memory")
     print(kernel.__module__, kernel.__name__)
+    if "NOTES" in values:
+        # Nothing runs, and a reach of 0 lets every pass have its turn.
+        values["NOTES"].zero_()
 
 
 JITFunction.run = compile_instead
 kind, d = sys.argv[1], int(sys.argv[2])
 X, parameters = random_mixture(300, d, 200, kind)
 x = torch.tensor(X, dtype=torch.float32)
-for work in passes(*components(parameters, kind), torch.device("cpu"), itemsize=4, single=True):
+for work in choice.passes(
+    *components(parameters, kind), torch.device("cpu"), itemsize=4, single=True
+):
     work.start(len(x), 1 << 30, hard=d == 3, keep=True)
     work.densities(x, None)
     work.moments(x, None)
+    work.statistics()

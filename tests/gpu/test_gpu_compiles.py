@@ -20,7 +20,7 @@ def python(*arguments):
 
 
 @pytest.mark.parametrize(
-    ("kind", "d", "count"), [("full", 16, 6), ("diag", 141, 10), ("spherical", 3, 10)]
+    ("kind", "d", "count"), [("full", 16, 6), ("diag", 141, 14), ("spherical", 3, 14)]
 )
 def test_kernels_compile_for_sm_90(kind, d, count):
     result = python(HERE / "compile_kernels.py", kind, str(d))

@@ -8,8 +8,7 @@ and the moments are Σ r u and Σ r u². Spherical components have one quadratic
 sum the second moment over columns. Expanding the square loses digits where a component is far
 from the centre; the caller checks that.
 
-Under SPLIT, each float32 operand is a sum of two float16 halves, and three products recover
-22 bits. Otherwise all is float64.
+Each float32 operand is a sum of two float16 halves, and three products recover 22 bits.
 """
 
 import triton
@@ -23,45 +22,34 @@ RESP_SCALE = constexpr(16384.0)
 
 
 @triton.jit
-def halves(x: tensor, SPLIT: constexpr) -> tuple[tensor, tensor]:
-    high, low = x, x
-    if SPLIT:
-        high = x.to(tl.float16)
-        low = (x - high.to(tl.float32)).to(tl.float16)
-    return high, low
+def halves(x: tensor) -> tuple[tensor, tensor]:
+    high = x.to(tl.float16)
+    return high, (x - high.to(tl.float32)).to(tl.float16)
 
 
 @triton.jit
-def product(a: tensor, a_low: tensor, b: tensor, b_low: tensor, SPLIT: constexpr) -> tensor:
+def product(a: tensor, a_low: tensor, b: tensor, b_low: tensor) -> tensor:
     """Tensor cores truncate as they add. So small terms go first, and every sum starts at 0."""
-    if SPLIT:
-        result = tl.dot(a, b, tl.dot(a, b_low, tl.dot(a_low, b)))
-    else:
-        result = tl.dot(a, b, out_dtype=tl.float64)
-    return result
+    return tl.dot(a, b, tl.dot(a, b_low, tl.dot(a_low, b)))
 
 
 @triton.jit
 def standardise(x: tensor, j: tensor, FRAME: tensor, WIDTH: constexpr) -> tensor:
-    """FRAME holds the centre and then the scale, each padded with zeros to WIDTH."""
-    return (x.to(FRAME.dtype.element_ty) - tl.load(FRAME + j)) * tl.load(FRAME + WIDTH + j)
+    centre, scale = tl.load(FRAME + j).to(tl.float32), tl.load(FRAME + WIDTH + j).to(tl.float32)
+    return (x.to(tl.float32) - centre) * scale
 
 
 @triton.jit
-def apply(u: tensor, u_low: tensor, COEFFICIENTS: tensor, half: tensor, SPLIT: constexpr) -> tensor:
+def apply(u: tensor, u_low: tensor, COEFFICIENTS: tensor, half: tensor) -> tensor:
     """The low halves of the coefficients stand `half` after the high ones."""
-    high = tl.load(COEFFICIENTS)
-    low = high
-    if SPLIT:
-        low = tl.load(COEFFICIENTS + half)
-    return product(u, u_low, high, low, SPLIT)
+    return product(u, u_low, tl.load(COEFFICIENTS), tl.load(COEFFICIENTS + half))
 
 
 @triton.jit
-def features(u: tensor, SPLIT: constexpr) -> tuple[tensor, tensor, tensor, tensor, tensor]:
-    high, low = halves(u, SPLIT)
-    square_high, square_low = halves(u * u, SPLIT)
-    return high, low, square_high, square_low, tl.sum(u * u, axis=1)
+def features(u: tensor) -> tuple[tensor, tensor, tensor, tensor]:
+    high, low = halves(u)
+    square_high, square_low = halves(u * u)
+    return high, low, square_high, square_low
 
 
 @triton.jit(do_not_specialize=["n", "K"])
@@ -82,38 +70,44 @@ def densities(
     D: constexpr,
     WIDTH: constexpr,
     BY_COLUMN: constexpr,
-    SPLIT: constexpr,
     HARD: constexpr,
     KEEP: constexpr,
     BN: constexpr,
     BK: constexpr,
     BD: constexpr,
 ) -> None:
-    """COEFFICIENTS[half, k, order, j]; CONSTANTS, then spherical coefficients. K is padded."""
+    """COEFFICIENTS[half, k, order, j]; CONSTANTS, then spherical coefficients. K is padded.
+
+    For spherical components, it leaves |u|² in a fourth line of ROWS.
+    """
     rows = tl.program_id(0) * BN + tl.arange(0, BN)
     j = tl.arange(0, BD)
     LINE: constexpr = 2 * WIDTH if BY_COLUMN else WIDTH
-    dtype: constexpr = FRAME.dtype.element_ty
-    top, other = begin(BN, dtype, HARD)
+    top, other = begin(BN, tl.float32, HARD)
+    norms = tl.zeros([BN], tl.float32)
+    if not BY_COLUMN:
+        for left in range(0, WIDTH, BD):
+            whole = load_rows(X, rows[:, None], n, left + j[None, :], row_step, column_step, D)
+            whole = standardise(whole, left + j[None, :], FRAME, WIDTH)
+            norms += tl.sum(whole * whole, axis=1)
+        tl.store(ROWS + 3 * pitch + rows, tl.where(rows < n, norms, 0))
     # With one block of columns, these serve every component.
     x = load_rows(X, rows[:, None], n, j[None, :], row_step, column_step, D)
-    u, u_low, v, v_low, norms = features(standardise(x, j[None, :], FRAME, WIDTH), SPLIT)
+    u, u_low, v, v_low = features(standardise(x, j[None, :], FRAME, WIDTH))
     for first in range(0, K, BK):
         k = first + tl.arange(0, BK)
-        logs = tl.zeros([BN, BK], dtype) + tl.load(CONSTANTS + k)[None, :]
+        logs = tl.zeros([BN, BK], tl.float32) + tl.load(CONSTANTS + k)[None, :]
+        if not BY_COLUMN:
+            logs += norms[:, None] * tl.load(CONSTANTS + K + k)[None, :]
         for left in range(0, WIDTH, BD):
             at = left + j
             if WIDTH > BD:
                 x = load_rows(X, rows[:, None], n, at[None, :], row_step, column_step, D)
-                u, u_low, v, v_low, norms = features(
-                    standardise(x, at[None, :], FRAME, WIDTH), SPLIT
-                )
+                u, u_low, v, v_low = features(standardise(x, at[None, :], FRAME, WIDTH))
             block = COEFFICIENTS + k[None, :] * LINE + at[:, None]
-            logs += apply(u, u_low, block, K * LINE, SPLIT)
+            logs += apply(u, u_low, block, K * LINE)
             if BY_COLUMN:
-                logs += apply(v, v_low, block + WIDTH, K * LINE, SPLIT)
-            else:
-                logs += norms[:, None] * tl.load(CONSTANTS + K + k)[None, :]
+                logs += apply(v, v_low, block + WIDTH, K * LINE)
         if KEEP:
             tl.store(LOGS + k[None, :] * pitch + rows[:, None], logs)
         top, other = fold(logs, first, top, other, HARD)
@@ -135,38 +129,37 @@ def moments(
     D: constexpr,
     WIDTH: constexpr,
     BY_COLUMN: constexpr,
-    SPLIT: constexpr,
     HARD: constexpr,
     BN: constexpr,
     BK: constexpr,
     BD: constexpr,
 ) -> None:
-    """SUMS[part, k]: first moments; second moments, or their sum by block; count by block."""
+    """SUMS[part, k]: first moments, second moments or their sum, and the count."""
     BLOCKS: constexpr = WIDTH // BD
-    SECOND: constexpr = WIDTH if BY_COLUMN else BLOCKS
-    dtype: constexpr = FRAME.dtype.element_ty
+    SECOND: constexpr = WIDTH if BY_COLUMN else 1
     block, part = tl.program_id(0) % BLOCKS, tl.program_id(1)
     k = tl.program_id(0) // BLOCKS * BK + tl.arange(0, BK)
     j = block * BD + tl.arange(0, BD)
-    counts, norms = tl.zeros([BK], dtype), tl.zeros([BK], dtype)
-    first, second = tl.zeros([BK, BD], dtype), tl.zeros([BK, BD], dtype)
+    counts, norms = tl.zeros([BK, BN], tl.float32), tl.zeros([BK, BN], tl.float32)
+    first, second = tl.zeros([BK, BD], tl.float32), tl.zeros([BK, BD], tl.float32)
     for start in range(part * BN, n, tl.num_programs(1) * BN):
         rows = tl.multiple_of(start, BN) + tl.arange(0, BN)
         resp = responsibilities(LOGS, ROWS, pitch, k[:, None], rows[None, :], HARD) * RESP_SCALE
         x = load_rows(X, rows[:, None], n, j[None, :], row_step, column_step, D)
         x = tl.where(rows[:, None] < n, standardise(x, j[None, :], FRAME, WIDTH), 0)
-        u, u_low, v, v_low, squares = features(x, SPLIT)
-        r, r_low = halves(resp, SPLIT)
-        counts += tl.sum(resp, axis=1)
-        first += product(r, r_low, u, u_low, SPLIT)
+        u, u_low, v, v_low = features(x)
+        r, r_low = halves(resp)
+        counts += resp
+        first += product(r, r_low, u, u_low)
         if BY_COLUMN:
-            second += product(r, r_low, v, v_low, SPLIT)
+            second += product(r, r_low, v, v_low)
         else:
-            norms += tl.sum(resp * squares[None, :], axis=1)
-    line = SUMS + (part * K + k).to(tl.int64) * (WIDTH + SECOND + BLOCKS)
+            norms += resp * tl.load(ROWS + 3 * pitch + rows)[None, :]
+    line = SUMS + (part * K + k).to(tl.int64) * (WIDTH + SECOND + 1)
     add_to(line[:, None] + j[None, :], first / RESP_SCALE)
     if BY_COLUMN:
         add_to(line[:, None] + WIDTH + j[None, :], second / RESP_SCALE)
-    else:
-        add_to(line + WIDTH + block, norms / RESP_SCALE)
-    add_to(line + WIDTH + SECOND + block, counts / RESP_SCALE)
+    if block == 0:
+        if not BY_COLUMN:
+            add_to(line + WIDTH, tl.sum(norms, axis=1) / RESP_SCALE)
+        add_to(line + WIDTH + SECOND, tl.sum(counts, axis=1) / RESP_SCALE)

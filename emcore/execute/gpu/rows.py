@@ -11,7 +11,8 @@ import torch
 import triton
 
 from emcore.em.stats import Stats
-from emcore.execute.gpu.passes import Pass, passes
+from emcore.execute.gpu.choice import passes
+from emcore.execute.gpu.passes import Pass
 from emcore.execute.rows import CHUNK_ROWS, Output, Rows, check_finite
 from emcore.families.gaussian import Gaussians
 
@@ -21,7 +22,8 @@ STAGE_BYTES = 1 << 26
 # Lighter rows than this, relative to the heaviest, would lose digits in float16 halves.
 MIN_FLOAT32_WEIGHT = 1e-4
 
-Values = torch.Tensor | np.ndarray
+#: A tensor or a NumPy array.
+Values = Any
 
 
 def find_device(name: str) -> torch.device:
@@ -70,7 +72,7 @@ class DeviceRows(Rows):
             weights is None
             or weights.min(where=weights > 0, initial=np.inf) > MIN_FLOAT32_WEIGHT * self._scale
         )
-        self._weights: Values | None = None if weights is None else weights / self._scale
+        self._weights: Values = None if weights is None else weights / self._scale
         self._room = 0
 
     def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
@@ -86,18 +88,15 @@ class DeviceRows(Rows):
                     work.densities(x, w)
                     work.moments(x, w)
                 parts = work.statistics()
-                likelihood = work.likelihood.sum() + (parts[0] * work.slack).sum()
-                flat = torch.cat([t.flatten() for t in (likelihood, work.offset, *parts)])
+                flat = torch.cat([part.flatten() for part in (work.likelihood.sum(), *parts)])
                 result = flat.cpu().numpy()
-                if np.isfinite(result).all():
-                    offset, result = result[1] * self.total_weight, result * self._scale
-                    ends = np.cumsum([2] + [part.numel() for part in parts])
-                    arrays = tuple(
-                        result[a:b].reshape(part.shape)
-                        for a, b, part in zip(ends, ends[1:], parts, strict=False)
-                    )
-                    total = float(result[0] + offset)
-                    return Stats(total, self.total_weight, arrays if moments else arrays[:1])
+                # The sum is finite only if all its terms are.
+                if isfinite(result.sum()):
+                    result *= self._scale
+                    pieces = np.split(result[1:], np.cumsum([p.numel() for p in parts[:-1]]))
+                    arrays = tuple(a.reshape(p.shape) for a, p in zip(pieces, parts, strict=True))
+                    total = result[0] + work.offset * self.total_weight + arrays[0] @ work.slack
+                    return Stats(float(total), self.total_weight, arrays if moments else arrays[:1])
         self._refuse()
 
     def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> Any:
@@ -202,7 +201,7 @@ def _staged_dtype(values: np.ndarray) -> torch.dtype:
 
 
 def _output(work: Pass, n: int, what: Output) -> torch.Tensor:
-    top, share, score = work.rows[:, :n]
+    top, share, score = work.rows[:3, :n]
     logs = work.logs[: work.K, :n]
     if what == "labels":
         return top.long()

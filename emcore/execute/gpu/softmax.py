@@ -105,6 +105,14 @@ def responsibilities(
 
 
 @triton.jit
+def weigh(LOGS: tensor, ROWS: tensor, pitch: tensor, HARD: constexpr, BN: constexpr) -> None:
+    """Replace the log-densities by weighted responsibilities."""
+    rows = tl.program_id(0) % (pitch // BN) * BN + tl.arange(0, BN)
+    k = tl.program_id(0) // (pitch // BN)
+    tl.store(LOGS + k * pitch + rows, responsibilities(LOGS, ROWS, pitch, k, rows, HARD))
+
+
+@triton.jit
 def load_rows(
     X: tensor,
     rows: tensor,
