@@ -51,7 +51,7 @@ def test_the_floor_raises_only_what_falls_short():
     def matrix(*values):
         return (rotation * values) @ rotation.T * unit
 
-    given = np.array([matrix(0, 0.5, 7), matrix(1.1, 1.2, 1.3), matrix(30, 40, 50)])
+    given = np.array([matrix(0, 0.5, 7), matrix(2.1, 2.2, 2.3), matrix(30, 40, 50)])
     covariances, factors, floored = FULL.factorize(given, np.array([1.0, 100.0, 10_000.0]))
     np.testing.assert_allclose(covariances, [matrix(1, 1, 7), given[1], given[2]], rtol=1e-10)
     np.testing.assert_allclose(FULL.square(factors), np.linalg.inv(covariances), rtol=1e-10)

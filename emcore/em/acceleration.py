@@ -26,6 +26,9 @@ class Accelerator(Protocol):
     def advance(self, start: Point, ground: Ground) -> Point:
         """A point no lower than `start`, or else the plain EM step from it."""
 
+    def inherit(self) -> "Accelerator":
+        """One that knows what this one has learnt, for other rows of the same total weight."""
+
 
 def _try(vector: np.ndarray, near: Point, visit: Callable[[Any], Point]) -> Point | None:
     """The point at `vector`, unless it is invalid or no EM step could follow it."""
@@ -50,6 +53,9 @@ class Squarem:
 
     def __init__(self) -> None:
         self._longest = 4.0
+
+    def inherit(self) -> "Squarem":
+        return Squarem()
 
     def advance(self, start: Point, ground: Ground) -> Point:
         plain = ground.visit(start.updated)
@@ -92,10 +98,10 @@ class QuasiNewton:
         self._moves: list[tuple[np.ndarray, np.ndarray, np.ndarray, float]] = []
         self._length = 1.0
 
-    def rescale(self, factor: float) -> None:
-        """Keep the curvature for data of the same kind with `factor` times the weight."""
-        self._moves = [(s, y * factor, h, sy * factor) for s, y, h, sy in self._moves]
-        self._length = 1.0
+    def inherit(self) -> "QuasiNewton":
+        heir = QuasiNewton()
+        heir._moves = self._moves.copy()
+        return heir
 
     def advance(self, start: Point, ground: Ground) -> Point:
         end = None

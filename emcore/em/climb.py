@@ -16,7 +16,11 @@ MAX_NOISE = 1e-6
 class Climb:
     """EM from one start. It can be run in stages, each with its own stopping rule."""
 
-    def __init__(self, model: Model, data: Executor, params: Any, accelerate: bool) -> None:
+    def __init__(
+        self, model: Model, data: Executor, params: Any, accelerate: bool, plain_steps: int = 0
+    ) -> None:
+        """Even if `accelerate`, the first `plain_steps` are EM's own."""
+        self._plain_steps = plain_steps
         self.model = model
         self.data = data
         self.n_passes = 0
@@ -60,7 +64,7 @@ class Climb:
         while reason is None:
             start = self.point
             reason = self._last_step(stopping)
-            if self.accelerator:
+            if self.accelerator and len(self._gains) >= self._plain_steps:
                 end = self.accelerator.advance(start, self)
             elif reason and final:
                 self.n_passes += 1
@@ -120,6 +124,7 @@ class Climb:
                 return "maximum"
             if (
                 stopping.flat
+                and self.accelerator
                 and len(gains) >= FLAT_STEPS
                 and sum(gains[-FLAT_STEPS:]) < stopping.flat
             ):
@@ -131,6 +136,8 @@ class Climb:
     def _within(self, gap: float) -> bool:
         """Whether the maximum is estimated to lie less than `gap` above."""
         point = self.point
+        if len(self._gains) < self._plain_steps and self._gains[-1] > gap:
+            return False
         next_gain = point.slope(point.em_step) if self.model.has_gradient else abs(self._gains[-1])
         if next_gain < gap * LEAST_SHARE:
             return True

@@ -1,37 +1,183 @@
-"""Runs a model from each of its starts, and keeps the best."""
+"""Climbs from many starts, keeps the best sound one, and records what became of each."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from math import nan
+from time import monotonic
+from typing import Any, NamedTuple
 
 from emcore.em.climb import Climb
+from emcore.em.point import Point
 from emcore.em.progress import Progress
 from emcore.em.protocols import Collapse, Executor, Model
-from emcore.em.stopping import INTERRUPTED, Stopping
+from emcore.em.stopping import CONVERGED, Stopping
+
+#: Iterations between two looks at a challenger.
+STAGE = 4
+#: It goes on while this many times its last stage's gain would take it to the leader.
+HOPE = 6.0
+#: Far from any optimum EM's own steps are long, and on small data they take a third of the time.
+PLAIN_STEPS = 8
+#: Up to this many iterations, it also goes on while it is behind by less than chance.
+GRACE = 16
+#: Optima this close, in units of one row's weight, count as one.
+TIE = 0.05
 
 
-def best_of(
-    model: Model,
-    data: Executor,
-    starts: Sequence[Callable[[], Any]],
-    stopping: Stopping,
-    accelerate: bool,
-    progress: Progress,
-) -> Climb:
-    """Climb from every start. Raises Collapse only if all of them do."""
-    best, failure = None, None
-    for index, start in enumerate(starts):
-        progress.stage(f"start {index + 1} of {len(starts)}")
+class Proposal(NamedTuple):
+    origin: str
+    #: Makes the parameters. It may raise Collapse.
+    make: Callable[[], Any]
+
+
+class Restart(NamedTuple):
+    """One start or move, as `restarts_` reports it."""
+
+    origin: str
+    #: Where it stopped. On a sample, this estimates the value on all the data.
+    log_likelihood: float
+    n_iter: int
+    n_e_steps: int
+    #: The rows that it ran on.
+    n_rows: int
+    #: "best" (at the best optimum on these rows), "lower" (at another), "dropped" (too far behind
+    #: to finish), "degenerate", or "collapsed" (an M-step had no answer).
+    fate: str
+
+
+class Race:
+    """The climbs on one set of rows. The leader has the fewest flaws, and then the top objective.
+
+    `flaws` is 0 for a sound point. `unit` is the weight of one row. If the rows are a sample,
+    `chance` is about what a model can gain on them by fitting noise.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        data: Executor,
+        flaws: Callable[[Point, Any], int],
+        accelerate: bool,
+        progress: Progress,
+        unit: float,
+        chance: float = 0.0,
+    ) -> None:
+        self.model = model
+        self.data = data
+        self.accelerate = accelerate
+        self.unit, self.chance, self.tie = unit, chance, TIE * unit
+        #: Whether the callback has asked for the fit to end.
+        self.halted = False
+        self.progress = progress
+        self.leader: Climb | None = None
+        self.leader_flaws = 0
+        self.n_passes = 0
+        self.failure: Collapse | None = None
+        self._flaws = flaws
+        self._records: list[Restart] = []
+        self._leader_record = -1
+
+    def enter(
+        self,
+        proposal: Proposal,
+        stopping: Stopping,
+        staged: bool = False,
+        curvature_of: Climb | None = None,
+        margin: float = 0.0,
+    ) -> bool:
+        """Climb from `proposal`, and say if that beat the leader, by more than `margin`.
+
+        If `staged`, it is dropped as soon as it has no hope of that.
+        """
+        climb = None
         try:
-            climb = Climb(model, data, start(), accelerate)
-            climb.run(stopping, progress.report, final=True)
+            plain_steps = 0 if not staged or curvature_of else STAGE if self.chance else PLAIN_STEPS
+            climb = Climb(self.model, self.data, proposal.make(), self.accelerate, plain_steps)
+            if curvature_of is not None and curvature_of.accelerator is not None:
+                climb.accelerator = curvature_of.accelerator.inherit()
+            if staged and self.leader is not None:
+                finished = self._challenge(climb, self.leader, stopping)
+            else:
+                finished = bool(climb.run(stopping, self.progress.report, final=not staged))
         except Collapse as error:
-            failure = error
-            continue
-        progress.finished(climb)
-        if best is None or climb.point.objective > best.point.objective:
-            best = climb
-        if climb.stop_reason in INTERRUPTED:
+            self.failure = error
+            self._record(proposal.origin, climb, "collapsed")
+            return False
+        self.halted |= climb.stop_reason == "callback"
+        flaws = self._flaws(climb.point, self.data)
+        self._record(proposal.origin, climb, "degenerate" if flaws else "lower" if finished else "dropped")
+        self.progress.finished(proposal.origin, climb)
+        ahead = self.leader is None or (-flaws, climb.point.objective - margin) > (
+            -self.leader_flaws,
+            self.leader.point.objective,
+        )
+        # One that was cut off on its way to a collapse must not pass for sound.
+        if ahead and (finished or flaws >= self.leader_flaws):
+            self.leader, self.leader_flaws = climb, flaws
+            self._leader_record = len(self._records) - 1
+            return True
+        return False
+
+    def finish(self, stopping: Stopping) -> None:
+        """Take the leader on to the end."""
+        leader, record = self.best(), self._records[self._leader_record]
+        self.n_passes -= leader.n_passes + 1
+        leader.run(stopping, self.progress.report, final=True)
+        self.halted |= leader.stop_reason == "callback"
+        self.leader_flaws = self._flaws(leader.point, self.data)
+        self._record(record.origin, leader, "degenerate" if self.leader_flaws else "lower")
+        self._records[self._leader_record] = self._records.pop()
+        self.progress.finished(record.origin, leader)
+
+    def best(self) -> Climb:
+        if self.leader is None:
+            raise Collapse(str(self.failure))
+        return self.leader
+
+    def restarts(self) -> list[Restart]:
+        top = nan if self.leader is None else self.leader.point.objective
+        return [
+            record._replace(fate="best")
+            if record.fate in ("lower", "dropped") and abs(record.log_likelihood - top) <= self.tie
+            else record
+            for record in self._records
+        ]
+
+    def _challenge(self, climb: Climb, leader: Climb, stopping: Stopping) -> bool:
+        """Run in stages. Returns whether it came to its own end."""
+        while True:
+            before, limit = climb.point.objective, climb.n_iter + STAGE
+            climb.run(replace(stopping, max_iter=min(limit, stopping.max_iter)), self.progress.report)
+            if climb.stop_reason != "max_iter" or limit >= stopping.max_iter:
+                return True
+            flaws, objective = self._flaws(climb.point, self.data), climb.point.objective
+            if flaws > self.leader_flaws and climb.n_iter > STAGE:
+                return False
+            hope = objective + HOPE * (objective - before)
+            hope += self.chance / 2 if climb.n_iter < GRACE else 0
+            if flaws >= self.leader_flaws and hope < leader.point.objective:
+                return False
+
+    def _record(self, origin: str, climb: Climb | None, fate: str) -> None:
+        work = (nan, 0, 0) if climb is None else (climb.point.objective, climb.n_iter, climb.n_passes)
+        self._records.append(Restart(origin, *work, self.data.n_rows, fate))
+        self.n_passes += work[2] + 1
+
+
+def run_each(race: Race, starts: Iterable[Proposal], stopping: Stopping) -> None:
+    """Every start to its own end."""
+    for start in starts:
+        race.enter(start, stopping)
+        if race.halted or (race.leader and monotonic() >= stopping.deadline):
             break
-    if best is None:
-        raise Collapse(str(failure))
-    return best
+
+
+def leave_saddle(
+    race: Race, nudges: Callable[[Point, Any], Iterable[Proposal]], stopping: Stopping
+) -> None:
+    """A saddle looks like a maximum from on top of it. From a little way off, it does not."""
+    while stopping.gap is not None and race.best().stop_reason in CONVERGED:
+        margin, rule = 100 * stopping.gap, replace(stopping, callback=None)
+        proposals = nudges(race.best().point, race.data)
+        if not any(race.enter(nudge, rule, staged=True, margin=margin) for nudge in proposals):
+            return

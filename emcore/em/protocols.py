@@ -13,6 +13,7 @@ class Collapse(ValueError):
 
 
 class Executor(Protocol):
+    n_rows: int
     total_weight: float
     #: The rounding error of a log-likelihood, relative to its size.
     rounding: float

@@ -38,7 +38,7 @@ class Stopping:
     callback: Callable[[Iteration], object] | None = None
 
 
-FLAT_STEPS = 30
+FLAT_STEPS = 20
 
 # EM's step covers a share 1 - rate of the way left. Mixtures that can be told apart at all have
 # shown no share below this, so a step that would gain less than this times the gap ends a climb.

@@ -1,8 +1,11 @@
 """scikit-learn's GaussianMixture, on emcore's driver and kernels."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from math import inf, log
 from numbers import Integral, Real
+from time import monotonic
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +14,15 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import validate_data
 
 from emcore import _native
-from emcore.em.driver import best_of
 from emcore.em.progress import Progress
 from emcore.em.protocols import Collapse
-from emcore.em.stopping import CONVERGED, Stopping
+from emcore.em.stopping import CONVERGED, INTERRUPTED, Iteration, Stopping
 from emcore.estimators import inputs
 from emcore.estimators.attributes import GaussianAttributes
+from emcore.estimators.diagnostics import FitWarning, concerns
 from emcore.execute.rows import Output, Rows
 from emcore.families.gaussian import Gaussian
+from emcore.models.fitting import fit_mixture
 from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.starts import METHODS, Starts
 from emcore.models.survey import Survey
@@ -48,6 +52,9 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         verbose: int = 0,
         verbose_interval: int = 10,
         accelerate: bool = True,
+        param_tol: float | None = None,
+        max_time: float | None = None,
+        callback: Callable[[Iteration], object] | None = None,
         n_threads: int | None = None,
         device: Any = None,
     ) -> None:
@@ -66,6 +73,9 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         self.verbose = verbose
         self.verbose_interval = verbose_interval
         self.accelerate = accelerate
+        self.param_tol = param_tol
+        self.max_time = max_time
+        self.callback = callback
         self.n_threads = n_threads
         self.device = device
 
@@ -74,6 +84,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
 
         `y` is ignored. A row of `sample_weight` 2 counts as that row twice.
         """
+        started = monotonic()
         self._check_settings()
         data = self._rows(X, sample_weight, min_rows=2 if sample_weight is None else 1)
         if data.names is not None:
@@ -91,28 +102,35 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             self._check_columns(X, data)
         model = Mixture(self._family(survey))
         starts = self._starts(model, survey, resumed)
-        stopping = self._stopping(survey, resumed)
-        n_starts = 1 if self.n_init == "auto" or starts.means is not None else int(self.n_init)
+        stopping = self._stopping(survey, resumed, started)
+        n_init = None if self.n_init == "auto" else int(self.n_init)
         with Progress(self.verbose, self.verbose_interval) as progress:
             try:
-                best = best_of(
-                    model, data, [starts.draw] * n_starts, stopping, self.accelerate, progress
-                )
+                fit = fit_mixture(starts, n_init, stopping, self.accelerate, progress)
             except Collapse as error:
                 raise ValueError(
                     f"Every start collapsed: {error}. Leave reg_covar at 'auto', increase it, "
                     "or use fewer components."
                 ) from None
-        if best.stop_reason == "max_iter" and stopping.max_iter > 0:
-            warnings.warn(
-                f"The fit did not converge in {best.n_iter} iterations. Increase max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+        best = fit.climb
+        # Without an iteration, the user asked only for the start.
+        if stopping.max_iter > 0:
+            if best.stop_reason == "max_iter":
+                warnings.warn(
+                    f"The fit did not converge in {best.n_iter} iterations. Increase max_iter "
+                    "or tol.",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
+            in_haste = starts.means is not None or best.stop_reason in INTERRUPTED
+            for concern in concerns(fit, look_for_strays=not in_haste):
+                warnings.warn(concern, FitWarning, stacklevel=2)
 
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = data.n_columns
-        self._publish(best.point.params, data.dtype)
+        self._publish(fit.params, data.dtype)
+        self.restarts_ = fit.restarts
+        self.degenerate_ = fit.degenerate
         self.log_likelihood_ = best.point.objective
         self.history_ = np.array(best.history)
         self.n_iter_ = best.n_iter
@@ -184,11 +202,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
 
     def _evaluate(self, X: Any, what: Output) -> np.ndarray:
         data = self._rows(X)
-        values = data.evaluate(*self._check_columns(X, data), what)
-        if data.dtype != np.float32 or values.dtype != np.float64:
-            return values
-        with np.errstate(over="ignore"):
-            return values.astype(np.float32, copy=False)
+        return data.answer(*self._check_columns(X, data), what)
 
     def _total(self, X: Any, sample_weight: Any) -> tuple[float, float]:
         data = self._rows(X, sample_weight)
@@ -206,6 +220,10 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         if not isinstance(self.verbose, np.bool_):
             inputs.check_setting("verbose", self.verbose, Integral)
         inputs.check_setting("verbose_interval", self.verbose_interval, Integral, 1)
+        inputs.check_setting("param_tol", self.param_tol, Real, also=[None])
+        inputs.check_setting("max_time", self.max_time, Real, also=[None])
+        if not (self.callback is None or callable(self.callback)):
+            raise ValueError(f"callback must be a function or None, but is {self.callback!r}.")
         inputs.check_flag("warm_start", self.warm_start)
         inputs.check_flag("accelerate", self.accelerate)
 
@@ -220,18 +238,24 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             rounding=500 * survey.data.eps,
         )
 
-    def _stopping(self, survey: Survey, resumed: bool) -> Stopping:
-        max_iter = MAX_ITER if self.max_iter == "auto" else int(self.max_iter)
+    def _stopping(self, survey: Survey, resumed: bool, started: float) -> Stopping:
+        stopping = Stopping(
+            MAX_ITER if self.max_iter == "auto" else int(self.max_iter),
+            param_tol=self.param_tol,
+            deadline=inf if self.max_time is None else started + self.max_time,
+            callback=self.callback,
+        )
         if self.tol != "auto":
             before = getattr(self, "lower_bound_", -inf) if resumed else -inf
-            return Stopping(max_iter, tol=float(self.tol), resumed_from=before)
+            return replace(stopping, tol=float(self.tol), resumed_from=before)
+        if self.param_tol is not None:
+            return stopping
         gap = survey.row_weight * (1e-5 + 1e-8 * survey.n_observations)
-        return Stopping(max_iter, gap=gap, flat=10 * gap)
+        return replace(stopping, gap=gap, flat=survey.row_weight * (5e-4 + 2e-6 * survey.n_observations))
 
     def _starts(self, model: Mixture, survey: Survey, resumed: bool) -> Starts:
         structure, K, d = model.family.structure, int(self.n_components), survey.data.n_columns
-        method = "kmeans" if self.init_params == "auto" else self.init_params
-        starts = Starts(model, survey, K, method, inputs.as_generator(self.random_state))
+        starts = Starts(model, survey, K, self.init_params, inputs.as_generator(self.random_state))
         if resumed:
             weights, components = self._current()
             if (len(weights), components.structure) != (K, structure):

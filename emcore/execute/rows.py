@@ -63,6 +63,12 @@ class Rows(ABC):
     def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> np.ndarray:
         """One output for all rows, in order."""
 
+    def answer(self, weights: np.ndarray, components: Gaussians, what: Output) -> Any:
+        """`evaluate` for a user: in the precision and kind of array that the rows came in."""
+        values = self.evaluate(weights, components, what)
+        with np.errstate(over="ignore"):
+            return values if what == "labels" else values.astype(self.dtype, copy=False)
+
     @abstractmethod
     def take(self, rows: np.ndarray) -> np.ndarray:
         """The values of some rows, as a finite float64 array."""

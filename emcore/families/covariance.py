@@ -17,6 +17,8 @@ from emcore import _native
 
 # The tied kernel loses reach² roundings. These keep that loss near 1e-4 and 1e-11.
 MAX_TIED_REACH = {4: 30.0, 8: 300.0}
+#: A variance within this factor of the floor counts as at it.
+NEAR = 2.0
 
 
 class Factored(NamedTuple):
@@ -41,10 +43,14 @@ class Structure(ABC):
     def n_parameters(self, n_components: int, d: int) -> int: ...
 
     @abstractmethod
-    def factorize(
-        self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
-    ) -> Factored:
-        """Raises LinAlgError if, after any floor, a covariance is not positive definite."""
+    def clear_factors(
+        self, covariances: np.ndarray, floor: np.ndarray | None, n_threads: int
+    ) -> np.ndarray | None:
+        """The factors, if every covariance is surely positive definite and clear of the floor."""
+
+    @abstractmethod
+    def _mend(self, covariances: np.ndarray, floor: np.ndarray | None, n_threads: int) -> Factored:
+        """`factorize`, where `clear_factors` gave None."""
 
     @abstractmethod
     def square(self, factors: np.ndarray) -> np.ndarray:
@@ -63,6 +69,18 @@ class Structure(ABC):
         """The same covariance for all components, as near to diag(variances) as can be."""
 
     @abstractmethod
+    def outer(self, vectors: np.ndarray) -> np.ndarray:
+        """v vᵀ of each row, in the shape of one component's covariance."""
+
+    @abstractmethod
+    def stretch(self, covariances: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """For each factor, the most times that a covariance exceeds its own in any direction."""
+
+    @abstractmethod
+    def whiten(self, vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        """Row k in the standard deviations of component k."""
+
+    @abstractmethod
     def colour(self, noise: np.ndarray, factors: np.ndarray, k: int) -> np.ndarray:
         """Rows of standard normal `noise`, given the covariance of component `k`."""
 
@@ -71,6 +89,15 @@ class Structure(ABC):
         self, module: ModuleType, weights: np.ndarray, means: np.ndarray, factors: np.ndarray
     ) -> Any:
         """The compiled E-step for these parameters."""
+
+    def factorize(
+        self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
+    ) -> Factored:
+        """Raises LinAlgError if, after any floor, a covariance is not positive definite."""
+        factors = self.clear_factors(covariances, floor, n_threads)
+        if factors is None:
+            return self._mend(covariances, floor, n_threads)
+        return Factored(covariances, factors, None)
 
     def invert(self, values: np.ndarray) -> np.ndarray:
         """Precisions from covariances, or the reverse."""
@@ -90,19 +117,21 @@ class Matrices(Structure):
     def n_parameters(self, n_components: int, d: int) -> int:
         return (1 if self.shared else n_components) * d * (d + 1) // 2
 
-    def factorize(
-        self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
-    ) -> Factored:
+    def clear_factors(
+        self, covariances: np.ndarray, floor: np.ndarray | None, n_threads: int
+    ) -> np.ndarray | None:
+        factors, _, largest = _native.updates().factorize(covariances, floor, n_threads)
+        return factors if largest < 1 / NEAR else None
+
+    def _mend(self, covariances: np.ndarray, floor: np.ndarray | None, n_threads: int) -> Factored:
         factorize = _native.updates().factorize
-        factors, pressures, largest = factorize(covariances, floor, n_threads)
-        if largest < 1:
-            return Factored(covariances, factors, None)
+        factors, pressures, _ = factorize(covariances, floor, n_threads)
         if floor is None or not np.isfinite(covariances).all():
             raise np.linalg.LinAlgError(_not_positive(pressures < 1, self.shared))
         d = len(floor)
         raised = covariances.reshape(-1, d, d).copy()
         floored = np.zeros(len(raised), int)
-        low = np.flatnonzero(~(pressures < 1))
+        low = np.flatnonzero(~(pressures < 1 / NEAR))
         raised[low], floored[low] = _raise_to_floor(raised[low], floor)
         for margin in 1e-14, 1e-12, 1e-10, None:
             mended, pressures, largest = factorize(raised[low], None, n_threads)
@@ -129,6 +158,15 @@ class Matrices(Structure):
     def from_variances(self, variances: np.ndarray, n_components: int) -> np.ndarray:
         return np.broadcast_to(np.diag(variances), self.shape(n_components, len(variances))).copy()
 
+    def outer(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors[:, :, None] * vectors[:, None, :]
+
+    def stretch(self, covariances: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        return np.linalg.eigvalsh(factors.swapaxes(1, 2) @ covariances @ factors)[:, -1]
+
+    def whiten(self, vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        return np.einsum("...i,...ij->...j", vectors, factors)
+
     def colour(self, noise: np.ndarray, factors: np.ndarray, k: int) -> np.ndarray:
         return noise @ np.linalg.inv(factors if self.shared else factors[k])
 
@@ -154,16 +192,18 @@ class Variances(Structure):
     def n_parameters(self, n_components: int, d: int) -> int:
         return n_components * (d if self.by_column else 1)
 
-    def factorize(
-        self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
-    ) -> Factored:
+    def clear_factors(
+        self, covariances: np.ndarray, floor: np.ndarray | None, n_threads: int
+    ) -> np.ndarray | None:
+        factors, largest = _native.updates().factorize_variances(covariances, floor)
+        return factors if largest < 1 / NEAR else None
+
+    def _mend(self, covariances: np.ndarray, floor: np.ndarray | None, n_threads: int) -> Factored:
         least = 0.0 if floor is None else floor if self.by_column else floor[0]
-        floored = None
-        if not (covariances > least).all():
-            low = ~(covariances > least).reshape(len(covariances), -1)
-            if floor is None or np.isnan(covariances).any():
-                raise np.linalg.LinAlgError(_not_positive(low.sum(axis=1) == 0, self.shared))
-            covariances, floored = np.maximum(covariances, least), low.sum(axis=1)
+        floored = (~(covariances > NEAR * least)).reshape(len(covariances), -1).sum(axis=1)
+        if floor is None or not np.isfinite(covariances).all():
+            raise np.linalg.LinAlgError(_not_positive(floored == 0, self.shared))
+        covariances = np.maximum(covariances, least)
         return Factored(covariances, 1 / np.sqrt(covariances), floored)
 
     def fit_floor(self, floor: np.ndarray, varies: np.ndarray) -> np.ndarray:
@@ -185,6 +225,15 @@ class Variances(Structure):
         shape = self.shape(n_components, len(variances))
         return np.full(shape, variances if self.by_column else variances.mean())
 
+    def outer(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors**2 if self.by_column else (vectors**2).mean(axis=1)
+
+    def stretch(self, covariances: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        return self.diagonals(covariances * factors * factors).max(axis=1)
+
+    def whiten(self, vectors: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        return vectors * self.diagonals(factors)
+
     def colour(self, noise: np.ndarray, factors: np.ndarray, k: int) -> np.ndarray:
         return noise / factors[k]
 
@@ -199,8 +248,8 @@ def _raise_to_floor(matrices: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray
     unit = np.outer(np.sqrt(floor), np.sqrt(floor))
     values, vectors = np.linalg.eigh(matrices / unit)
     lift = vectors * np.sqrt(np.maximum(1 - values, 0))[:, None, :]
-    # The margin counts a direction that an earlier step left exactly at the floor.
-    return matrices + (lift @ lift.swapaxes(1, 2)) * unit, (values < 1 + 1e-6).sum(axis=1)
+    lift = lift @ lift.swapaxes(1, 2)
+    return matrices + (lift + lift.swapaxes(1, 2)) * (0.5 * unit), (values < NEAR).sum(axis=1)
 
 
 def _not_positive(valid: np.ndarray, shared: bool) -> str:

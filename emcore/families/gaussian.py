@@ -41,6 +41,10 @@ class Gaussians(NamedTuple):
         d = self.means.shape[1]
         return n_components * d + self.structure.n_parameters(n_components, d)
 
+    def distances(self, row: np.ndarray) -> np.ndarray:
+        """Squared, from each component to one row, in that component's standard deviations."""
+        return (self.structure.whiten(row - self.means, self.factors) ** 2).sum(axis=1)
+
     def sample(self, k: int, n: int, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal((n, self.means.shape[1]))
         return self.means[k] + self.structure.colour(noise, self.factors, k)
@@ -89,20 +93,16 @@ class Gaussian:
         size = near.means.size
         means = vector[:size].reshape(near.means.shape)
         covariances = vector[size:].reshape(near.covariances.shape)
-        if self.structure.matrices:
-            # Rounding leaves an extrapolation slightly asymmetric.
-            covariances = 0.5 * (covariances + covariances.swapaxes(-1, -2))
+        # Only EM itself may take a component to the floor: a long step that lands there has
+        # overshot, and the spike that it makes would never widen again.
+        if near.floored is None:
+            factors = self.structure.clear_factors(covariances, self.floor, self.n_threads)
+            return None if factors is None else Gaussians(near.structure, means, covariances, factors)
         try:
             result = self.components(means, covariances)
         except np.linalg.LinAlgError:
             return None
-        # Only EM itself may take a component to the floor: a long step that lands there has
-        # overshot, and the spike that it makes would never widen again.
-        if result.floored is None or (
-            near.floored is not None and (result.floored <= near.floored).all()
-        ):
-            return result
-        return None
+        return result if result.floored is None or (result.floored <= near.floored).all() else None
 
     def gradient(
         self, counts: np.ndarray, current: Gaussians, em_step: np.ndarray, out: np.ndarray

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emcore import _native
 from emcore.em.protocols import Collapse, Model
 from emcore.em.stats import Stats
 from emcore.execute.rows import Batch
 from emcore.families.gaussian import Gaussian, Gaussians
 
-TINY = 1e-300
 
 
 class MixtureParams(NamedTuple):
@@ -41,33 +41,33 @@ class Mixture(Model):
         try:
             components = self.family.maximize(stats.arrays, params.components)
         except np.linalg.LinAlgError as error:
-            raise Collapse(f"the covariance of {error}") from None
+            raise _collapse(error) from None
         counts = stats.arrays[0]
         return MixtureParams(counts / sum(counts.tolist()), components)
 
+    def assemble(
+        self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
+    ) -> MixtureParams:
+        try:
+            return MixtureParams(weights, self.family.components(means, covariances))
+        except np.linalg.LinAlgError as error:
+            raise _collapse(error) from None
+
     def flatten(self, params: MixtureParams) -> np.ndarray:
         weights, components = params
-        return np.concatenate(
-            (np.log(weights + TINY), components.means, components.covariances), axis=None
-        )
+        return _native.updates().flatten(weights, components.means, components.covariances)
 
     def unflatten(self, vector: np.ndarray, near: MixtureParams) -> MixtureParams | None:
-        K = len(near.weights)
-        # A step that changes a weight e^30-fold has left the ground that it was planned on.
-        if not max(vector[:K].tolist()) < 30:
+        weights = _native.updates().unflatten_weights(vector, near.weights)
+        if weights is None:
             return None
-        components = self.family.unflatten(vector[K:], near.components)
-        weights = np.exp(vector[:K]) * (near.weights > 0)
-        total = sum(weights.tolist())
-        if components is None or not total > 1e-13:
-            return None
-        return MixtureParams(weights / total, components)
+        components = self.family.unflatten(vector[len(weights) :], near.components)
+        return None if components is None else MixtureParams(weights, components)
 
     def gradient(self, stats: Stats, params: MixtureParams, em_step: np.ndarray) -> np.ndarray:
         counts = stats.arrays[0]
         K = len(counts)
-        gradient = np.zeros(len(em_step))
-        gradient[:K] = counts - sum(counts.tolist()) * params.weights
+        gradient = _native.updates().weight_gradient(counts, params.weights, len(em_step))
         self.family.gradient(counts, params.components, em_step[K:], gradient[K:])
         return gradient
 
@@ -76,3 +76,7 @@ class Mixture(Model):
             np.abs(after.weights - before.weights).max(),
             self.family.change(before.components, after.components),
         )
+
+
+def _collapse(error: np.linalg.LinAlgError) -> Collapse:
+    return Collapse(f"the covariance of {error}")

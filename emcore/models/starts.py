@@ -54,6 +54,8 @@ class Starts:
     weights: np.ndarray | None = None
     means: np.ndarray | None = None
     covariances: np.ndarray | None = None
+    #: A sample to start from, in place of all the data.
+    rows: Rows | None = None
 
     def draw(self) -> MixtureParams:
         weights, means, covariances = self.weights, self.means, self.covariances
@@ -62,10 +64,13 @@ class Starts:
             weights = found.weights if weights is None else weights
             means = found.components.means if means is None else means
             covariances = found.components.covariances if covariances is None else covariances
-        try:
-            return MixtureParams(weights, self.model.family.components(means, covariances))
-        except np.linalg.LinAlgError as error:
-            raise Collapse(f"the covariance of {error}") from None
+        return self.model.assemble(weights, means, covariances)
+
+    def seeding_rows(self, data: Rows) -> Rows:
+        size = max(SEED_ROWS, SEED_ROWS_PER_COMPONENT * self.n_components)
+        if data.n_rows <= size and (data.weights is None or data.weights.all()):
+            return data
+        return data.subset(*draw_rows(data, size, self.rng))
 
     @cached_property
     def _euclidean(self) -> np.ndarray:
@@ -73,12 +78,12 @@ class Starts:
         return np.full(self.survey.data.n_columns, self.survey.spreads.mean())
 
     def _find(self) -> MixtureParams:
-        data, K = self.survey.data, self.n_components
+        data, K = self.rows or self.survey.data, self.n_components
         if self.means is not None:
             return around(self.model, data, self.means, self.survey.spreads)
-        sample = data.subset(
-            *draw_rows(data, max(SEED_ROWS, SEED_ROWS_PER_COMPONENT * K), self.rng)
-        )
+        if K == 1 and self.method in ("auto", "kmeans"):
+            return around(self.model, data, self.survey.centre[None], self.survey.spreads)
+        sample = self.seeding_rows(data)
         if self.method == "random":
             return self._from_random_responsibilities(sample)
         kmeans = KMeans(SPHERICAL, self._euclidean)
@@ -86,7 +91,7 @@ class Starts:
             centres = random_rows(sample, K, self.rng)
         else:
             centres = kmeans.seed(sample, K, self.rng)
-        if self.method == "kmeans":
+        if self.method in ("kmeans", "auto"):
             for rows in [sample, data] if sample.n_rows < data.n_rows else [data]:
                 centres = kmeans.refine(rows, centres, Stopping(max_iter=300, param_tol=1e-4))
             return around(self.model, data, centres, self._euclidean)
@@ -94,7 +99,6 @@ class Starts:
         return MixtureParams(weights, components._replace(means=centres))
 
     def _from_random_responsibilities(self, sample: Rows) -> MixtureParams:
-        family: Gaussian = self.model.family
         rows = sample.take(np.arange(sample.n_rows))
         whole = around(self.model, sample, rows[:1], self._euclidean).components
         shares = self.rng.random((sample.n_rows, self.n_components))
@@ -103,9 +107,9 @@ class Starts:
             shares *= sample.weights[:, None]
         counts = shares.sum(axis=0)
         means = whole.means + shares.T @ (rows - whole.means) / counts[:, None]
-        shape = family.structure.shape(*means.shape)
+        shape = self.model.family.structure.shape(*means.shape)
         covariances = np.broadcast_to(whole.covariances, shape).copy()
-        return MixtureParams(counts / counts.sum(), family.components(means, covariances))
+        return self.model.assemble(counts / counts.sum(), means, covariances)
 
 
 def random_rows(data: Rows, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -4,10 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
+from emcore.execute.memory import MemoryRows
 from emcore.execute.rows import CHUNK_ROWS, Rows, draw_rows, name_column
 from emcore.families.covariance import DIAGONAL, Structure
 from emcore.families.floor import scarcity_floor, variance_floor
-from emcore.families.gaussian import Gaussian
+from emcore.families.gaussian import Gaussian, Gaussians
 from emcore.models.mixture import Mixture, MixtureParams
 
 SAMPLE_ROWS = 2048
@@ -20,6 +21,7 @@ class Survey:
 
     def __init__(self, data: Rows) -> None:
         self.data = data
+        self._wholes: dict[tuple[Structure, bool], Gaussians] = {}
 
     @cached_property
     def row_weight(self) -> float:
@@ -64,6 +66,42 @@ class Survey:
         return np.where(
             varies, self.variances, self.variances[varies].mean() if varies.any() else 1
         )
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        sample, weights = self._sample
+        return sample[0] + np.average(sample - sample[0], axis=0, weights=weights)
+
+    @cached_property
+    def n_distinct(self) -> int:
+        """Of the rows in the sample."""
+        return len({row.tobytes() for row in self._sample[0] + 0.0})
+
+    def whole(self, structure: Structure, floor: np.ndarray | None) -> Gaussians:
+        """One Gaussian for all rows, with the fit's own floor or else one that any fit can use."""
+        key = structure, floor is None
+        if key not in self._wholes:
+            family = Gaussian(structure, 1e-6 * self.spreads if floor is None else floor)
+            model = Mixture(family)
+            start = model.assemble(
+                np.ones(1), self.centre[None], structure.from_variances(self.spreads, 1)
+            )
+            # Whether a direction is flat must be judged on all rows: a few may vary in it.
+            rows = MemoryRows(*self._sample) if floor is None else self.data
+            self._wholes[key] = model.maximize(rows.total(model.expect, start), start).components
+        return self._wholes[key]
+
+    def dependent_columns(self) -> list[int]:
+        """The first set of varying columns of which the last is a combination of the others."""
+        varies = np.flatnonzero(self.variances)
+        standard = ((self._sample[0] - self.centre) / np.sqrt(self.spreads))[:, varies]
+        triangle = np.linalg.qr(standard, mode="r")
+        left = np.abs(triangle.diagonal()) < 1e-4 * np.sqrt(len(standard))
+        j = int(left.argmax())
+        if not j:
+            return []
+        loadings = np.linalg.solve(triangle[:j, :j], triangle[:j, j])
+        return [*varies[:j][np.abs(loadings) > 1e-4].tolist(), int(varies[j])]
 
     def is_scarce(self, structure: Structure, n_components: int) -> bool:
         """Whether the rows are too few for every covariance matrix to have full rank."""

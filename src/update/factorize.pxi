@@ -107,3 +107,22 @@ def factorize(covariances, floor, int n_threads):
         if not pressure[k] <= largest:
             largest = pressure[k]
     return factors, pressures, largest
+
+
+def factorize_variances(variances, floor):
+    """`(1 / √variances, largest pressure)`. A pressure is floor / variance, as above."""
+    cdef Py_ssize_t i, size = variances.size, d = variances.shape[1] if variances.ndim == 2 else 1
+    factors = new_array(variances.shape)
+    cdef const double* variance = reading(variances, size)
+    cdef const double* least = NULL
+    if floor is not None:
+        least = reading(floor, max(d, len(floor)))
+    cdef double* factor = writing(factors, size)
+    cdef double largest = 0
+    for i in range(size):
+        factor[i] = 1 / sqrt(variance[i])
+        if not 0 < variance[i] < INFINITY:
+            largest = INFINITY
+        elif least != NULL:
+            largest = max(largest, least[i % d] / variance[i])
+    return factors, largest

@@ -99,14 +99,24 @@ class DeviceRows(Rows):
                     return Stats(float(total), self.total_weight, arrays if moments else arrays[:1])
         self._refuse()
 
-    def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> Any:
+    def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> np.ndarray:
+        return self._evaluate(weights, components, what, "cpu").numpy()
+
+    def answer(self, weights: np.ndarray, components: Gaussians, what: Output) -> Any:
+        if self.tensors_out:
+            return self._evaluate(weights, components, what, self.device)
+        return self.evaluate(weights, components, what)
+
+    def _evaluate(
+        self, weights: np.ndarray, components: Gaussians, what: Output, home: Any
+    ) -> torch.Tensor:
         wide = what in ("posterior", "log_joint")
         real = torch.float32 if self.dtype == np.float32 else torch.float64
         with self._on_device():
             out = torch.empty(
                 (self.n_rows, len(weights)) if wide else (self.n_rows,),
                 dtype=torch.int64 if what == "labels" else real,
-                device=self.device if self.tensors_out else "cpu",
+                device=home,
             )
             for work in self._passes(weights, components):
                 length = work.start(self.n_rows, self._room, what == "labels", wide)
@@ -114,7 +124,7 @@ class DeviceRows(Rows):
                     work.densities(x, None)
                     out[start : start + len(x)] = _output(work, len(x), what)
                 if isfinite(work.likelihood.sum().item()):
-                    return out if self.tensors_out else out.numpy()
+                    return out
         self._refuse()
 
     def take(self, rows: np.ndarray) -> np.ndarray:

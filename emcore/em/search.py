@@ -1,0 +1,189 @@
+"""The default fit: race starts and moves on a sample, then carry the winner up to all the data.
+
+Effort is counted by the model's own estimate of the work, never by the clock, so that a seed
+gives one result.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from math import inf
+from time import monotonic
+from typing import Any, Protocol
+
+from emcore.em.climb import Climb
+from emcore.em.driver import Proposal, Race, Restart
+from emcore.em.point import Point
+from emcore.em.protocols import Executor
+from emcore.em.stopping import Stopping
+
+#: The first race may cost as much as passes over this many rows, or else MIN_PASSES over all.
+SEARCH_ROWS = 1e7
+MIN_PASSES = 6
+#: Whatever they cost: so many proposals, of which so many are starts.
+MIN_PROPOSALS, MIN_STARTS = 4, 2
+MOVES_PER_START = 2
+#: A race's climbs stop this near their maximum, in units of one row's weight.
+ROUGH_GAP = 0.01
+ROUGH_ITERATIONS = 300
+#: A gain of this much for each row mends a plain fault, such as two clusters in one component.
+CLEAR_GAIN = 2e-3
+#: A climb on a larger sample that is this short shows that every component has its own cluster.
+CLEAN_ITERATIONS = 10
+MAX_RESUMED_PASSES = 250
+#: A sample is searched less patiently: its optima differ mostly by chance.
+SAMPLE_PATIENCE = 24
+MAX_REPAIRS = 2
+
+
+class Explorer(Protocol):
+    """What a model offers to the search."""
+
+    #: Proposals in a row that may fail before the search gives up.
+    patience: int
+    #: The most passes over all the data that the search is worth.
+    max_passes: int
+
+    def samples(self) -> list[Any]:
+        """Executors of growing size, each weighted to stand for all the data. May be empty."""
+
+    def pass_cost(self, data: Any) -> float: ...
+
+    def starts(self, data: Any, leader: Callable[[], Point | None]) -> Iterator[Proposal]:
+        """Without end, the most dependable first."""
+
+    def repairs(self, point: Point, data: Any) -> Iterator[Proposal]:
+        """`point` with its degenerate parts started afresh."""
+
+    def moves(
+        self, point: Point, data: Any, spend: Callable[[float], None], doubt: float
+    ) -> Iterator[Proposal]:
+        """Large changes to a local optimum, the most promising first.
+
+        It leaves out those that seem to lose more than `doubt`, and tells `spend` of its passes.
+        """
+
+
+def search(
+    explorer: Explorer, data: Executor, new_race: Callable[[Executor], Race], stopping: Stopping
+) -> tuple[Race, list[Restart]]:
+    """Returns the race on all the data, and the records of those on samples."""
+    passes = min(explorer.max_passes, max(MIN_PASSES, SEARCH_ROWS / data.n_rows))
+    budget = passes * explorer.pass_cost(data)
+    records: list[Restart] = []
+    before: Race | None = None
+    for rows in explorer.samples():
+        race = new_race(rows)
+        if before is None:
+            _Round(explorer, race, stopping, budget / explorer.pass_cost(rows)).explore()
+        elif not before.halted and monotonic() < stopping.deadline:
+            _Round(explorer, race, stopping, 0).resume(before.best())
+        records += race.restarts()
+        if race.leader is not None:
+            before = race
+
+    race = new_race(data)
+    if before is None:
+        _Round(explorer, race, stopping, budget / explorer.pass_cost(data)).explore()
+        if not race.halted:
+            race.finish(stopping)
+    else:
+        _carry(before.best(), race, replace(stopping, max_iter=0) if before.halted else stopping)
+        for _ in range(MAX_REPAIRS):
+            # What the sample could not make sound, all the data will not.
+            if race.leader_flaws and not (before.leader_flaws or before.halted or race.halted):
+                for repair in islice(explorer.repairs(race.best().point, data), 1):
+                    # A spare component that climbed to the end would only shrink again.
+                    race.enter(repair, replace(stopping, flat=10 * (stopping.flat or 0)))
+    if race.halted or (before is not None and before.halted):
+        race.best().stop_reason = "callback"
+    return race, records
+
+
+def _carry(winner: Climb, race: Race, stopping: Stopping, staged: bool = False) -> None:
+    params = winner.point.params
+    race.enter(Proposal("carried", lambda: params), stopping, staged, curvature_of=winner)
+
+
+@dataclass
+class _Round:
+    """The search on one set of rows."""
+
+    explorer: Explorer
+    race: Race
+    final: Stopping
+    passes: float
+
+    def __post_init__(self) -> None:
+        final, gap, now = self.final, ROUGH_GAP * self.race.unit, monotonic()
+        self.rough = Stopping(
+            min(final.max_iter, ROUGH_ITERATIONS),
+            gap=gap,
+            flat=max(10 * gap, 0.1 * self.race.chance),
+            # The rounds still to come need their share of the time.
+            deadline=now + 0.4 * (final.deadline - now),
+            callback=final.callback,
+        )
+
+    def explore(self) -> None:
+        """Alternate new starts with moves from the leader."""
+        race = self.race
+        starts = self.explorer.starts(race.data, lambda: race.leader and race.leader.point)
+        # On a sample, a gain that chance could bring would not carry over.
+        self._improve(starts, margin=max(race.tie, race.chance / 4), doubt=inf)
+
+    def resume(self, winner: Climb) -> None:
+        """Climb on from a smaller sample's winner, and try what that one could not resolve."""
+        race = self.race
+        glance = replace(self.rough, max_iter=min(CLEAN_ITERATIONS, self.rough.max_iter))
+        _carry(winner, race, glance, staged=True)
+        if race.leader is None:
+            return
+        if race.leader.stop_reason == "max_iter":
+            # A spare component climbs slowly. If it is plainly needed elsewhere, move it first.
+            self.passes = race.n_passes + 30
+            self._improve(None, margin=race.chance, doubt=0)
+            if not race.halted:
+                race.finish(self.rough)
+        extra = min(MAX_RESUMED_PASSES, 8 * (race.leader.n_passes - CLEAN_ITERATIONS))
+        self.passes = race.n_passes + max(extra, race.leader_flaws)
+        self._improve(None, margin=race.tie, doubt=3 * race.chance + 100 * race.unit)
+
+    def _spend(self, passes: float) -> None:
+        self.passes -= passes
+
+    def _moves(self, point: Point, doubt: float) -> Iterator[Proposal]:
+        if self.race.leader_flaws:
+            yield from self.explorer.repairs(point, self.race.data)
+        yield from self.explorer.moves(point, self.race.data, self._spend, doubt)
+
+    def _improve(self, starts: Iterator[Proposal] | None, margin: float, doubt: float) -> None:
+        race = self.race
+        moves: Iterator[Proposal] | None = None
+        n_tried = n_failed = 0
+        patience = min(self.explorer.patience, SAMPLE_PATIENCE if race.chance else inf)
+        while n_failed < patience and not race.halted:
+            leader, flaws, spent = race.leader, race.leader_flaws, race.n_passes
+            proposal = None
+            if leader is not None:
+                owed = starts is not None and n_tried < MIN_PROPOSALS
+                if monotonic() >= self.rough.deadline or (spent >= self.passes and not owed):
+                    return
+                if starts is None or (n_tried >= MIN_STARTS and n_tried % (MOVES_PER_START + 1) != 1):
+                    moves = moves or self._moves(leader.point, doubt)
+                    proposal = next(moves, None)
+            if proposal is None:
+                if starts is None:
+                    return
+                proposal = next(starts)
+            n_tried += 1
+            n_failed += 1
+            if not race.enter(proposal, self.rough, staged=True, margin=margin):
+                continue
+            moves = None
+            gain = inf if leader is None else race.best().point.objective - leader.point.objective
+            if race.leader_flaws < flaws or gain > race.chance:
+                n_failed = 0
+            if leader is not None and gain > 2 * race.chance + CLEAR_GAIN * race.data.total_weight:
+                # Work that mends a plain fault is not counted: being right comes first.
+                self.passes += race.n_passes - spent + 30

@@ -1,0 +1,113 @@
+"""Which components of a Gaussian mixture are degenerate.
+
+The likelihood is unbounded, and beside its spikes lie spurious maxima where a few rows happen to
+line up. A component is degenerate if it
+
+- holds too few rows to estimate it;
+- is at the floor in more directions than the data as a whole; or
+- is both small and, in some direction, a thousand times thinner than the pooled variance.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from emcore.em.point import Point
+from emcore.execute.rows import Rows
+from emcore.families.gaussian import Gaussians
+from emcore.models.mixture import Mixture, MixtureParams
+from emcore.models.survey import Survey
+
+THIN = 1e-3
+#: A thin component with this many rows for each column, and one more, is no accident.
+AMPLE_ROWS = 5
+#: Unless each has its own matrix, further columns than these ask no more rows of a component.
+MAX_COLUMNS = 10
+
+
+class Soundness:
+    def __init__(self, model: Mixture, survey: Survey, n_components: int) -> None:
+        self.model = model
+        self.survey = survey
+        self.n_components = n_components
+
+    def flaws(self, point: Point, data: Rows) -> int:
+        """The number of degenerate components, roughly; 0 if there is none."""
+        rows = self.rows_held(point, data)
+        marked = self.degenerate(point.params, rows)
+        if not marked.any() or self._spikes_are_right:
+            return 0
+        # Where rows are scarce all components are small, and only single rows are worse.
+        small = marked & (rows < data.n_columns + 1.5)
+        return int((marked & ~small).sum() + small.any() + (rows < 1.5).sum())
+
+    def rows_held(self, point: Point, data: Rows) -> np.ndarray:
+        counts = point.stats.arrays[0]
+        if data is self.survey.data:
+            return counts / self.survey.row_weight
+        rows = counts * (data.n_rows / data.total_weight)
+        if rows.min() > AMPLE_ROWS * (data.n_columns + 1):
+            return rows
+        # A sample holds more rows of a rare cluster than their weight shows.
+        return data.subset(slice(None), None).total(self.model.score, point.params).arrays[0]
+
+    def degenerate(self, params: MixtureParams, rows: np.ndarray) -> np.ndarray:
+        weights, components = params
+        structure, d = components.structure, components.means.shape[1]
+        marked = np.zeros(len(rows), bool)
+        floored = self.floored(components)
+        if floored is not None:
+            scarce = self.survey.is_scarce(structure, self.n_components)
+            flat = 0 if scarce or not self.survey.variances.any() else self.flat_directions
+            marked |= floored > flat
+            d -= min(flat, floored.min())
+        if structure.shared or not structure.matrices:
+            d = min(d, MAX_COLUMNS)
+        if len(rows) > 1 and min(rows.tolist()) < AMPLE_ROWS * (d + 1):
+            marked |= rows < d + 1.5
+            small = np.flatnonzero(~marked & (rows < AMPLE_ROWS * (d + 1)))
+            if len(small) and not structure.shared:
+                pooled = np.einsum("k,k...->...", weights, components.covariances)
+                marked[small] = structure.stretch(pooled, components.factors[small]) > 1 / THIN
+        return marked
+
+    def floored(self, components: Gaussians) -> np.ndarray | None:
+        """For each covariance, the directions in which it has no variance of its own."""
+        if self.model.family.floor is not None:
+            return components.floored
+        return components.structure.factorize(components.covariances, self._stand_in_floor).floored
+
+    @cached_property
+    def flat_directions(self) -> int:
+        """Those of constant and dependent columns, which every component shares."""
+        whole = self.survey.whole(self.model.family.structure, self._stand_in_floor)
+        return 0 if whole.floored is None else int(whole.floored[0])
+
+    @cached_property
+    def _stand_in_floor(self) -> np.ndarray:
+        family = self.model.family
+        if family.floor is not None:
+            return family.floor
+        if family.ridge:
+            return np.full(self.survey.data.n_columns, family.ridge)
+        return self.survey.floor(family.structure, 1)
+
+    @cached_property
+    def _spikes_are_right(self) -> bool:
+        """With a component for every distinct row, any density between them is invented."""
+        return self.survey.n_distinct <= self.n_components
+
+
+def merge_spikes(params: MixtureParams, marked: np.ndarray) -> MixtureParams:
+    """Where degenerate components coincide, one takes all their weight and the rest are empty."""
+    weights, components = params.weights.copy(), params.components
+    variances = components.structure.diagonals(components.covariances)
+    sd = np.broadcast_to(np.sqrt(variances), components.means.shape)
+    spikes = np.flatnonzero(marked)
+    for at, k in enumerate(spikes):
+        others = spikes[at + 1 :]
+        apart = np.abs(components.means[others] - components.means[k]) + np.abs(sd[others] - sd[k])
+        twins = others[(apart < 1e-9 * sd[k]).all(axis=1)]
+        weights[k] += weights[twins].sum()
+        weights[twins] = 0
+    return MixtureParams(weights, components)
