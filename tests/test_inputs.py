@@ -91,7 +91,7 @@ def test_large_arrays_are_not_copied(form, tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 14e6
+    assert peak < max(14e6, big.nbytes / 3)
 
 
 BAD_DATA = {

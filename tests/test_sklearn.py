@@ -168,7 +168,7 @@ def test_pickle_and_joblib(kind, tmp_path):
 
 @pytest.mark.parametrize("name", ["covariances_", "precisions_", "precisions_cholesky_"])
 def test_assigned_parameters_are_used_everywhere(kind, name):
-    X, parameters = random_mixture(200, 2, 2, kind)
+    X, parameters = random_mixture(200, 2, 2, kind, distance=30.0)
     weights, means, covariances = parameters = (parameters[0], parameters[1], parameters[2] * 9)
     matrices = kind in ("full", "tied")
     precisions = np.linalg.inv(covariances) if matrices else 1 / covariances

@@ -36,7 +36,8 @@ def test_gradient(kind, d):
     climb = climb_from(X, parameters, kind, n_threads=2)
     point, rng = climb.point, np.random.default_rng(0)
     for _ in range(3):
-        direction = rng.normal(size=len(point.vector))
+        _, other = random_mixture(1, d, 3, kind, seed=rng.integers(1, 100))
+        direction = np.concatenate([rng.normal(size=3), other[1], other[2]], axis=None)
         up, down = (
             climb.visit(climb.model.unflatten(point.vector + h * direction, point.params)).objective
             for h in (1e-6, -1e-6)

@@ -48,7 +48,8 @@ class Restart(NamedTuple):
 class Race:
     """The climbs on one set of rows. The leader has the fewest flaws, and then the top objective.
 
-    `flaws` is 0 for a sound point. `unit` is the weight of one row. If the rows are a sample,
+    `flaws` is 0 for a sound point, and 1 or more for a degenerate one.
+    `unit` is the weight of one row. If the rows are a sample,
     `chance` is about what a model can gain on them by fitting noise.
     """
 
@@ -56,7 +57,7 @@ class Race:
         self,
         model: Model,
         data: Executor,
-        flaws: Callable[[Point, Any], int],
+        flaws: Callable[[Point, Any], float],
         accelerate: bool,
         progress: Progress,
         unit: float,
@@ -70,7 +71,7 @@ class Race:
         self.halted = False
         self.progress = progress
         self.leader: Climb | None = None
-        self.leader_flaws = 0
+        self.leader_flaws = 0.0
         self.n_passes = 0
         self.failure: Collapse | None = None
         self._flaws = flaws
@@ -105,7 +106,11 @@ class Race:
             return False
         self.halted |= climb.stop_reason == "callback"
         flaws = self._flaws(climb.point, self.data)
-        self._record(proposal.origin, climb, "degenerate" if flaws else "lower" if finished else "dropped")
+        self._record(
+            proposal.origin,
+            climb,
+            "degenerate" if flaws >= 1 else "lower" if finished else "dropped",
+        )
         self.progress.finished(proposal.origin, climb)
         ahead = self.leader is None or (-flaws, climb.point.objective - margin) > (
             -self.leader_flaws,
@@ -125,9 +130,14 @@ class Race:
         leader.run(stopping, self.progress.report, final=True)
         self.halted |= leader.stop_reason == "callback"
         self.leader_flaws = self._flaws(leader.point, self.data)
-        self._record(record.origin, leader, "degenerate" if self.leader_flaws else "lower")
+        self._record(record.origin, leader, "degenerate" if self.leader_flaws >= 1 else "lower")
         self._records[self._leader_record] = self._records.pop()
         self.progress.finished(record.origin, leader)
+
+    def last_tied(self) -> bool:
+        """Whether the last climb came to the leader's optimum."""
+        last = self._records[-1].log_likelihood
+        return self.leader is not None and abs(last - self.leader.point.objective) <= self.tie
 
     def best(self) -> Climb:
         if self.leader is None:
@@ -147,7 +157,9 @@ class Race:
         """Run in stages. Returns whether it came to its own end."""
         while True:
             before, limit = climb.point.objective, climb.n_iter + STAGE
-            climb.run(replace(stopping, max_iter=min(limit, stopping.max_iter)), self.progress.report)
+            climb.run(
+                replace(stopping, max_iter=min(limit, stopping.max_iter)), self.progress.report
+            )
             if climb.stop_reason != "max_iter" or limit >= stopping.max_iter:
                 return True
             flaws, objective = self._flaws(climb.point, self.data), climb.point.objective
@@ -159,7 +171,9 @@ class Race:
                 return False
 
     def _record(self, origin: str, climb: Climb | None, fate: str) -> None:
-        work = (nan, 0, 0) if climb is None else (climb.point.objective, climb.n_iter, climb.n_passes)
+        work = (
+            (nan, 0, 0) if climb is None else (climb.point.objective, climb.n_iter, climb.n_passes)
+        )
         self._records.append(Restart(origin, *work, self.data.n_rows, fate))
         self.n_passes += work[2] + 1
 

@@ -22,7 +22,6 @@ SEARCH_ROWS = 1e7
 MIN_PASSES = 6
 #: Whatever they cost: so many proposals, of which so many are starts.
 MIN_PROPOSALS, MIN_STARTS = 4, 2
-MOVES_PER_START = 2
 #: A race's climbs stop this near their maximum, in units of one row's weight.
 ROUGH_GAP = 0.01
 ROUGH_ITERATIONS = 300
@@ -33,6 +32,8 @@ CLEAN_ITERATIONS = 10
 MAX_RESUMED_PASSES = 250
 #: A sample is searched less patiently: its optima differ mostly by chance.
 SAMPLE_PATIENCE = 24
+#: A leader that no other start has reached is a sign of many optima, and of more to be found.
+UNCONFIRMED_EFFORT = 2.0
 MAX_REPAIRS = 2
 
 
@@ -42,7 +43,8 @@ class Explorer(Protocol):
     #: Proposals in a row that may fail before the search gives up.
     patience: int
     #: The most passes over all the data that the search is worth.
-    max_passes: int
+    max_passes: float
+    moves_per_start: float
 
     def samples(self) -> list[Any]:
         """Executors of growing size, each weighted to stand for all the data. May be empty."""
@@ -65,15 +67,21 @@ class Explorer(Protocol):
 
 
 def search(
-    explorer: Explorer, data: Executor, new_race: Callable[[Executor], Race], stopping: Stopping
+    explorer: Explorer,
+    data: Executor,
+    new_race: Callable[[Executor, bool], Race],
+    stopping: Stopping,
 ) -> tuple[Race, list[Restart]]:
-    """Returns the race on all the data, and the records of those on samples."""
+    """Returns the race on all the data, and the records of those on samples.
+
+    `new_race(rows, large)` is told whether to reckon with chance.
+    """
     passes = min(explorer.max_passes, max(MIN_PASSES, SEARCH_ROWS / data.n_rows))
     budget = passes * explorer.pass_cost(data)
     records: list[Restart] = []
     before: Race | None = None
     for rows in explorer.samples():
-        race = new_race(rows)
+        race = new_race(rows, True)
         if before is None:
             _Round(explorer, race, stopping, budget / explorer.pass_cost(rows)).explore()
         elif not before.halted and monotonic() < stopping.deadline:
@@ -82,16 +90,21 @@ def search(
         if race.leader is not None:
             before = race
 
-    race = new_race(data)
+    race = new_race(data, before is not None)
     if before is None:
         _Round(explorer, race, stopping, budget / explorer.pass_cost(data)).explore()
         if not race.halted:
             race.finish(stopping)
     else:
         _carry(before.best(), race, replace(stopping, max_iter=0) if before.halted else stopping)
+        leader, spare_passes = race.best(), 3 * SEARCH_ROWS / data.n_rows
+        if leader.n_iter > CLEAN_ITERATIONS and spare_passes > 4 * CLEAN_ITERATIONS:
+            _Round(explorer, race, stopping, 0).resolve(spare_passes)
+            if race.leader is not leader and not race.halted:
+                race.finish(stopping)
         for _ in range(MAX_REPAIRS):
             # What the sample could not make sound, all the data will not.
-            if race.leader_flaws and not (before.leader_flaws or before.halted or race.halted):
+            if race.leader_flaws >= 1 and not (before.leader_flaws or before.halted or race.halted):
                 for repair in islice(explorer.repairs(race.best().point, data), 1):
                     # A spare component that climbed to the end would only shrink again.
                     race.enter(repair, replace(stopping, flat=10 * (stopping.flat or 0)))
@@ -146,44 +159,60 @@ class _Round:
             if not race.halted:
                 race.finish(self.rough)
         extra = min(MAX_RESUMED_PASSES, 8 * (race.leader.n_passes - CLEAN_ITERATIONS))
-        self.passes = race.n_passes + max(extra, race.leader_flaws)
+        self.resolve(max(extra, race.leader_flaws))
+
+    def resolve(self, passes: float) -> None:
+        """Try the moves that fewer rows could not decide."""
+        race = self.race
+        self.passes = race.n_passes + passes
         self._improve(None, margin=race.tie, doubt=3 * race.chance + 100 * race.unit)
 
     def _spend(self, passes: float) -> None:
         self.passes -= passes
 
     def _moves(self, point: Point, doubt: float) -> Iterator[Proposal]:
-        if self.race.leader_flaws:
+        if self.race.leader_flaws >= 1:
             yield from self.explorer.repairs(point, self.race.data)
         yield from self.explorer.moves(point, self.race.data, self._spend, doubt)
 
     def _improve(self, starts: Iterator[Proposal] | None, margin: float, doubt: float) -> None:
         race = self.race
         moves: Iterator[Proposal] | None = None
-        n_tried = n_failed = 0
-        patience = min(self.explorer.patience, SAMPLE_PATIENCE if race.chance else inf)
-        while n_failed < patience and not race.halted:
+        n_starts = n_moves = n_failed = n_confirmed = 0
+        while not self._done(n_starts + n_moves if starts else inf, n_failed, n_confirmed):
             leader, flaws, spent = race.leader, race.leader_flaws, race.n_passes
-            proposal = None
-            if leader is not None:
-                owed = starts is not None and n_tried < MIN_PROPOSALS
-                if monotonic() >= self.rough.deadline or (spent >= self.passes and not owed):
-                    return
-                if starts is None or (n_tried >= MIN_STARTS and n_tried % (MOVES_PER_START + 1) != 1):
-                    moves = moves or self._moves(leader.point, doubt)
-                    proposal = next(moves, None)
-            if proposal is None:
-                if starts is None:
-                    return
-                proposal = next(starts)
-            n_tried += 1
+            move = None
+            if leader is not None and (
+                starts is None or n_moves <= (n_starts - MIN_STARTS) * self.explorer.moves_per_start
+            ):
+                moves = moves or self._moves(leader.point, doubt)
+                move = next(moves, None)
+            if move is not None:
+                proposal, n_moves = move, n_moves + 1
+            elif starts is not None:
+                proposal, n_starts = next(starts), n_starts + 1
+            else:
+                return
             n_failed += 1
             if not race.enter(proposal, self.rough, staged=True, margin=margin):
+                n_confirmed += move is None and race.last_tied()
                 continue
-            moves = None
+            moves, n_confirmed = None, 0
             gain = inf if leader is None else race.best().point.objective - leader.point.objective
             if race.leader_flaws < flaws or gain > race.chance:
                 n_failed = 0
-            if leader is not None and gain > 2 * race.chance + CLEAR_GAIN * race.data.total_weight:
+            clear = 2 * race.chance + CLEAR_GAIN * race.data.total_weight
+            if leader is not None and gain > clear and not race.leader_flaws:
                 # Work that mends a plain fault is not counted: being right comes first.
                 self.passes += race.n_passes - spent + 30
+
+    def _done(self, n_tried: float, n_failed: int, n_confirmed: int) -> bool:
+        race = self.race
+        if race.chance:
+            patience, effort = min(self.explorer.patience, SAMPLE_PATIENCE), 1.0
+        else:
+            patience, effort = self.explorer.patience, 1.0 if n_confirmed else UNCONFIRMED_EFFORT
+        if race.halted or n_failed >= patience * effort:
+            return True
+        spent = race.n_passes >= self.passes * effort and n_tried >= MIN_PROPOSALS
+        return race.leader is not None and (spent or monotonic() >= self.rough.deadline)

@@ -8,6 +8,7 @@ from emcore.execute.rows import CHUNK_ROWS, Rows, name_column
 from emcore.models.fitting import Fit
 from emcore.models.mixture import MixtureParams
 from emcore.models.parts import Parts
+from emcore.models.soundness import TWIN_DISTANCE, twins
 
 #: A row is a stray beyond this squared distance, for each column and ten more, in a component's
 #: own standard deviations.
@@ -23,7 +24,8 @@ def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
     soundness, (weights, components) = fit.soundness, fit.params
     survey, structure = soundness.survey, components.structure
     floored = soundness.floored(components)
-    if floored is not None and survey.is_scarce(structure, len(weights)):
+    scarce = floored is not None and survey.is_scarce(structure, len(weights))
+    if scarce and survey.n_distinct > len(weights):
         remedy = "regularised" if soundness.model.family.floor is not None else "left to reg_covar"
         yield (
             f"{survey.n_observations:g} rows are too few for {len(weights)} {structure.name!r} "
@@ -31,8 +33,9 @@ def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
             "Consider covariance_type='diag' or fewer components."
         )
         return
-    if floored is not None and floored.all():
-        yield from _flat_columns(fit)
+    flat = floored is not None and bool(floored.all())
+    if flat or soundness.model.family.floor is not None:
+        yield from _flat_columns(fit, dependent=flat and survey.n_distinct > len(weights))
     stray = _stray_row(fit) if look_for_strays or fit.degenerate.any() else None
     if stray is not None:
         yield (
@@ -40,6 +43,8 @@ def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
             "If it is an error, drop it. Data with outliers needs a model with a noise component "
             "or Student-t components."
         )
+    for earlier, later in twins(fit.params, TWIN_DISTANCE)[:1]:
+        yield f"Components {earlier} and {later} coincide, so fewer would fit as well."
     empty = weights == 0
     for marked, fault in [
         (empty, "empty (weight 0)"),
@@ -52,7 +57,7 @@ def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
             )
 
 
-def _flat_columns(fit: Fit) -> Iterator[str]:
+def _flat_columns(fit: Fit, dependent: bool) -> Iterator[str]:
     survey = fit.soundness.survey
     names = survey.data.names
     constant = np.flatnonzero(survey.variances == 0)
@@ -60,7 +65,8 @@ def _flat_columns(fit: Fit) -> Iterator[str]:
         listed = ", ".join(name_column(names, j) for j in constant[:10])
         more = f" and {len(constant) - 10} more" if len(constant) > 10 else ""
         yield f"X is constant in {listed}{more}, which tells nothing about the components."
-    if fit.params.components.structure.matrices and fit.soundness.flat_directions > len(constant):
+    matrices = fit.params.components.structure.matrices
+    if dependent and matrices and fit.soundness.flat_directions > len(constant):
         *others, last = survey.dependent_columns() or [None]
         if last is not None and others:
             yield (

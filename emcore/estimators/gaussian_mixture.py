@@ -251,7 +251,9 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         if self.param_tol is not None:
             return stopping
         gap = survey.row_weight * (1e-5 + 1e-8 * survey.n_observations)
-        return replace(stopping, gap=gap, flat=survey.row_weight * (5e-4 + 2e-6 * survey.n_observations))
+        return replace(
+            stopping, gap=gap, flat=survey.row_weight * (5e-4 + 2e-6 * survey.n_observations)
+        )
 
     def _starts(self, model: Mixture, survey: Survey, resumed: bool) -> Starts:
         structure, K, d = model.family.structure, int(self.n_components), survey.data.n_columns

@@ -76,8 +76,14 @@ class Gaussian:
 
     def maximize(self, arrays: tuple[np.ndarray, ...], current: Gaussians) -> Gaussians:
         """The M-step. A component with no weight keeps its parameters."""
+        return self.components(*self.estimate(arrays, current))
+
+    def estimate(
+        self, arrays: tuple[np.ndarray, ...], current: Gaussians
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Its means and covariances, before the floor."""
         structure = self.structure
-        means, covariances = _native.updates().estimate(
+        return _native.updates().estimate(
             *arrays,
             current.means,
             current.covariances,
@@ -86,7 +92,6 @@ class Gaussian:
             self.ridge,
             self.rounding,
         )
-        return self.components(means, covariances)
 
     def unflatten(self, vector: np.ndarray, near: Gaussians) -> Gaussians | None:
         """From means and covariances, flat. None unless they are valid."""
@@ -97,7 +102,9 @@ class Gaussian:
         # overshot, and the spike that it makes would never widen again.
         if near.floored is None:
             factors = self.structure.clear_factors(covariances, self.floor, self.n_threads)
-            return None if factors is None else Gaussians(near.structure, means, covariances, factors)
+            return (
+                None if factors is None else Gaussians(near.structure, means, covariances, factors)
+            )
         try:
             result = self.components(means, covariances)
         except np.linalg.LinAlgError:

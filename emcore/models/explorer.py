@@ -13,14 +13,15 @@ from emcore.em.point import Point
 from emcore.em.protocols import Collapse
 from emcore.em.stopping import Stopping
 from emcore.execute.rows import Rows, draw_rows
-from emcore.families.covariance import DIAGONAL, SPHERICAL
+from emcore.families.covariance import DIAGONAL, FULL, SPHERICAL
 from emcore.models.kmeans import KMeans
 from emcore.models.mixture import MixtureParams
 from emcore.models.moves import Moves
 from emcore.models.parts import Parts
-from emcore.models.soundness import Soundness
+from emcore.models.soundness import Soundness, twins
 from emcore.models.starts import Starts, around, random_rows
 
+FIXED_COST = 6e4
 MIN_SAMPLE_ROWS = 4096
 #: Rows looked through for rare clusters. One of 0.1% has over a hundred among them.
 SCAN_ROWS = 1 << 17
@@ -38,9 +39,18 @@ class MixtureExplorer:
         self._model, self._survey, self._rng = starts.model, starts.survey, starts.rng
         self._structure = starts.model.family.structure
         self._K = K = starts.n_components
-        self.patience = min(8 * K - 4, 60)
-        self.max_passes = 300 * (K - 1)
-        d, structure = self._survey.data.n_columns, self._structure
+        self.patience = 10 * K + 10
+        # New starts rarely get many components right at once, and moves mend one at a time.
+        self.moves_per_start = min(2.0, (K - 1.5) * 0.6)
+        data, structure = self._survey.data, self._structure
+        d = data.n_columns
+        self.max_passes = K * (135.0 if structure == FULL and d > 1 else 90.0)
+        if self._survey.is_scarce(structure, K):
+            # No optimum is sound, and every step is slowed by the floor.
+            self.max_passes = 100
+        else:
+            # Where a pass is more than its fixed cost, the kernels make more of them affordable.
+            self.max_passes *= min(3.0, 1 + 5 * (self.pass_cost(data) / FIXED_COST - 1))
         #: The parameters that one more component would bring.
         self.component_size = 1 + d + (0 if structure.shared else structure.n_parameters(1, d))
 
@@ -49,7 +59,7 @@ class MixtureExplorer:
         d, structure = data.n_columns, self._structure
         matrices = 0 if not structure.matrices else 1 if structure.shared else self._K
         row = self._K * (0.7 + 0.12 * d) + 0.024 * d * d * matrices
-        return 6e4 + data.n_rows * row + 30 * self._K * d + 0.5 * d**3 * matrices
+        return FIXED_COST + data.n_rows * row + 30 * self._K * d + 0.5 * d**3 * matrices
 
     def samples(self) -> list[Rows]:
         data, structure = self._survey.data, self._structure
@@ -96,14 +106,17 @@ class MixtureExplorer:
             pooled = point.params.weights @ Parts.of(point.params).variances
             return np.maximum(pooled, 1e-6 * self._survey.spreads)
 
-        yield from cycle(
-            [
-                Proposal("k-means", lambda: self._k_means(data, within())),
-                Proposal("random rows", partial(self._broad, data)),
-                Proposal("k-means++", lambda: self._k_means(data, self._survey.spreads, False)),
-                Proposal("random rows", partial(self._broad, data)),
-            ]
-        )
+        def skewed() -> np.ndarray:
+            """Clusters may show in only some columns, so these weigh the columns at random."""
+            return within() * np.exp(2 * self._rng.normal(size=data.n_columns))
+
+        spreads = self._survey.spreads
+        careful = Proposal("k-means", lambda: self._k_means(data, within()))
+        broad = Proposal("random rows", partial(self._broad, data))
+        seeded = Proposal("k-means++", lambda: self._k_means(data, spreads, careful=False))
+        subsets = Proposal("random subsets", partial(self._from_subsets, data))
+        columns = Proposal("k-means++", lambda: self._k_means(data, skewed(), careful=False))
+        yield from cycle([careful, broad, seeded, subsets, columns, broad, subsets, seeded])
 
     def _k_means(self, data: Rows, variances: np.ndarray, careful: bool = True) -> MixtureParams:
         kmeans = KMeans(SPHERICAL if self._structure == SPHERICAL else DIAGONAL, variances)
@@ -116,10 +129,23 @@ class MixtureExplorer:
         """At random rows, each with a share of the covariance of all the data."""
         whole = self._survey.whole(self._structure, None).covariances
         means = random_rows(self._starts.seeding_rows(data), self._K, self._rng)
-        covariances = whole * np.exp(-self._rng.uniform(0, 2) / np.sqrt(data.n_columns))
-        shape = self._structure.shape(*means.shape)
-        weights = np.full(self._K, 1 / self._K)
-        return self._model.assemble(weights, means, np.broadcast_to(covariances, shape).copy())
+        covariances = np.broadcast_to(whole, self._structure.shape(*means.shape)).copy()
+        shares = np.exp(-self._rng.uniform(0, 3, self._K) / np.sqrt(data.n_columns))
+        parts = Parts(self._structure, np.ones(self._K), means, covariances)
+        return parts.scaled(shares).params(self._model)
+
+    def _from_subsets(self, data: Rows) -> MixtureParams:
+        """Each fitted to a few rows, which may all lie along one thin cluster."""
+        structure, K, d = self._structure, self._K, data.n_columns
+        size = d + 2 if structure.matrices else 3
+        rows = random_rows(self._starts.seeding_rows(data), K * size, self._rng).reshape(size, K, d)
+        means = rows.mean(axis=0)
+        covariances = sum(structure.outer(offsets) for offsets in rows - means) / size
+        whole = self._survey.whole(structure, None).covariances
+        covariances = (
+            np.mean(covariances, axis=0) if structure.shared else covariances
+        ) + 1e-5 * whole
+        return self._model.assemble(np.full(K, 1 / K), means, covariances)
 
     def moves(
         self, point: Point, data: Rows, spend: Callable[[float], None], doubt: float
@@ -139,7 +165,7 @@ class MixtureExplorer:
     def repairs(self, point: Point, data: Rows) -> Iterator[Proposal]:
         soundness = self._soundness
         marked = soundness.degenerate(point.params, soundness.rows_held(point, data))
-        if not marked.all():
+        if marked.any() and not marked.all():
             kept = Parts.of(point.params).take(np.flatnonzero(~marked))
             yield Proposal("repair", partial(self._fill, kept, self._thinned(data)))
 
@@ -148,7 +174,9 @@ class MixtureExplorer:
         while (count := len(parts.weights)) < self._K:
             halves = Moves(self._model, parts.params(self._model), data, self._rng).halves()
             heavy = np.argsort(-parts.weights)[: self._K - count]
-            parts = Parts.join([parts.without(heavy.tolist()), halves.take([*heavy, *heavy + count])])
+            parts = Parts.join(
+                [parts.without(heavy.tolist()), halves.take([*heavy, *heavy + count])]
+            )
         return parts.params(self._model)
 
     def _thinned(self, data: Rows) -> Rows:
@@ -167,12 +195,10 @@ class MixtureExplorer:
     def nudges(self, point: Point, data: Rows) -> Iterator[Proposal]:
         """Small changes that keep each component's place in the order."""
         parts = Parts.of(point.params)
-        sd = np.sqrt(parts.variances)
-        twins = _twins(parts, sd)
-        if twins is not None:
+        if pairs := twins(point.params, 0.25):
             sample = self._starts.seeding_rows(data)
             for _ in range(3):
-                yield Proposal("nudge", partial(self._part, parts, twins, sample))
+                yield Proposal("nudge", partial(self._part, parts, pairs[0], sample))
         elif self._K > 1 and data.n_rows <= NUDGE_ROWS:
             components = point.params.components
             noise = self._rng.normal(size=(self._K, 1, data.n_columns)) * 0.2 / data.n_columns**0.5
@@ -180,21 +206,11 @@ class MixtureExplorer:
             moved = parts._replace(means=parts.means + np.concatenate(shifts))
             yield Proposal("nudge", partial(moved.params, self._model))
 
-    def _part(self, parts: Parts, twins: tuple[int, int], data: Rows) -> MixtureParams:
+    def _part(self, parts: Parts, pair: tuple[int, int], data: Rows) -> MixtureParams:
         """Merge two components and split them again."""
-        pair = parts.take(twins).merge([1, 0]).take([0])
-        fewer = Parts.join([parts.without(twins), pair]).params(self._model)
+        merged = parts.take(pair).merge([1, 0]).take([0])
+        fewer = Parts.join([parts.without(pair), merged]).params(self._model)
         halves = Moves(self._model, fewer, data, self._rng).halves()
-        rest = [k for k in range(self._K) if k not in twins]
+        rest = [k for k in range(self._K) if k not in pair]
         both = Parts.join([parts.take(rest), halves.take([self._K - 2, 2 * self._K - 3])])
-        return both.take(np.argsort([*rest, *twins])).params(self._model)
-
-
-def _twins(parts: Parts, sd: np.ndarray) -> tuple[int, int] | None:
-    """Two components with nearly the same means and variances, if there are any."""
-    for k in np.flatnonzero(parts.weights[:-1]).tolist():
-        apart = np.abs(parts.means[k + 1 :] - parts.means[k]) + np.abs(sd[k + 1 :] - sd[k])
-        close = ((apart / sd[k]).max(axis=1) < 0.25) & (parts.weights[k + 1 :] > 0)
-        if close.any():
-            return k, k + 1 + int(close.argmax())
-    return None
+        return both.take(np.argsort([*rest, *pair])).params(self._model)

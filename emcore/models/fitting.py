@@ -1,6 +1,5 @@
 """Puts a Gaussian mixture's model, starts and search together for the driver."""
 
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -34,12 +33,10 @@ def fit_mixture(
     soundness = Soundness(model, survey, starts.n_components)
     explorer = MixtureExplorer(starts, soundness)
 
-    def new_race(rows: Executor) -> Race:
-        race = partial(Race, model, rows, soundness.flaws, accelerate, progress)
-        if rows is data:
-            return race(survey.row_weight)
-        unit = data.total_weight / rows.n_rows
-        return race(unit, chance=unit * explorer.component_size)
+    def new_race(rows: Executor, large: bool = False) -> Race:
+        unit = survey.row_weight if rows is data else data.total_weight / rows.n_rows
+        chance = unit * explorer.component_size if large else 0.0
+        return Race(model, rows, soundness.flaws, accelerate, progress, unit, chance)
 
     given = any(part is not None for part in (starts.weights, starts.means, starts.covariances))
     records: list[Restart] = []

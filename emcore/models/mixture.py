@@ -11,7 +11,6 @@ from emcore.execute.rows import Batch
 from emcore.families.gaussian import Gaussian, Gaussians
 
 
-
 class MixtureParams(NamedTuple):
     weights: np.ndarray
     components: Gaussians

@@ -86,7 +86,7 @@ class Moves:
             free = [
                 k
                 for k in ranks
-                if costs[k] < max(doubt, 3 * use.gain)
+                if costs[k] < max(doubt, 1.5 * use.gain)
                 and use.replaces != min(k, partners[k], key=weights.__getitem__)
             ]
             if free:
@@ -171,7 +171,9 @@ class Moves:
             after[K:] += ratios[3 * K : 4 * K] + np.maximum(1 - own, 0)
             after[:K] += np.maximum(1 - own - own[partners], 0)
             change += np.einsum("ki,i->k", np.log(after, out=after), weights)
-            inserting += np.einsum("ski,i->sk", np.log(1 - shares + shares * ratios[4 * K :]), weights)
+            inserting += np.einsum(
+                "ski,i->sk", np.log(1 - shares + shares * ratios[4 * K :]), weights
+            )
         uses = [Use(change[K + k], "split", k, halves.take([k, K + k])) for k in range(K)]
         inserted = inserted._replace(weights=INSERTION_WEIGHTS[inserting.argmax(axis=0)])
         uses += [

@@ -64,7 +64,9 @@ class Parts(NamedTuple):
         covariances = self.covariances
         if not self.structure.shared:
             between = self.structure.outer(gap * np.sqrt(share * (1 - share))[:, None])
-            covariances = self.scaled(1 - share).covariances + other.scaled(share).covariances + between
+            covariances = (
+                self.scaled(1 - share).covariances + other.scaled(share).covariances + between
+            )
         return Parts(self.structure, weights, means, covariances)
 
     def split(self, shifts: np.ndarray, factors: np.ndarray) -> "Parts":

@@ -9,6 +9,8 @@ line up. A component is degenerate if it
 """
 
 from functools import cached_property
+from math import inf
+from operator import sub
 
 import numpy as np
 
@@ -23,6 +25,8 @@ THIN = 1e-3
 AMPLE_ROWS = 5
 #: Unless each has its own matrix, further columns than these ask no more rows of a component.
 MAX_COLUMNS = 10
+#: In standard deviations.
+TWIN_DISTANCE = 0.01
 
 
 class Soundness:
@@ -31,15 +35,18 @@ class Soundness:
         self.survey = survey
         self.n_components = n_components
 
-    def flaws(self, point: Point, data: Rows) -> int:
+    def flaws(self, point: Point, data: Rows) -> float:
         """The number of degenerate components, roughly; 0 if there is none."""
         rows = self.rows_held(point, data)
         marked = self.degenerate(point.params, rows)
-        if not marked.any() or self._spikes_are_right:
-            return 0
-        # Where rows are scarce all components are small, and only single rows are worse.
-        small = marked & (rows < data.n_columns + 1.5)
-        return int((marked & ~small).sum() + small.any() + (rows < 1.5).sum())
+        # A copy of another component is wasted, and at a saddle any number of them look sound.
+        # One copy is a lesser flaw than one degenerate component, and each further one a greater.
+        flaws = max(0.0, 1.5 * len(twins(point.params, TWIN_DISTANCE)) - 0.9)
+        if marked.any():
+            # Where rows are scarce all components are small, and only single rows are worse.
+            small = marked & (rows < data.n_columns + 1.5)
+            flaws += int((marked & ~small).sum() + small.any() + (rows < 1.5).sum())
+        return 0 if flaws and self._spikes_are_right else flaws
 
     def rows_held(self, point: Point, data: Rows) -> np.ndarray:
         counts = point.stats.arrays[0]
@@ -98,16 +105,39 @@ class Soundness:
         return self.survey.n_distinct <= self.n_components
 
 
+def twins(params: MixtureParams, within: float) -> list[tuple[int, int]]:
+    """Each component whose means and sds are `within` sds of an earlier one's, after that one."""
+    components = params.components
+    first = sorted(components.means[:, 0].tolist())
+    sd = np.sqrt(components.structure.diagonals(components.covariances))
+    if min(map(sub, first[1:], first), default=inf) > within * max(sd[..., 0].ravel().tolist()):
+        return []
+    sd = np.broadcast_to(sd, components.means.shape)
+    pairs = []
+    for k in range(1, len(first)):
+        apart = np.abs(components.means[:k] - components.means[k]) + np.abs(sd[:k] - sd[k])
+        close = (apart < within * sd[k]).all(axis=1) & (params.weights[:k] > 0)
+        if params.weights[k] > 0 and close.any():
+            earlier = int(close.argmax())
+            if _same_shape(components, earlier, k, within):
+                pairs.append((earlier, k))
+    return pairs
+
+
+def _same_shape(components: Gaussians, i: int, j: int, within: float) -> bool:
+    """Two arms of a cross have the same means and sds."""
+    structure = components.structure
+    return structure.shared or bool(
+        structure.stretch(components.covariances[[i, j]], components.factors[[j, i]]).max()
+        < (1 + 2 * within) ** 2
+    )
+
+
 def merge_spikes(params: MixtureParams, marked: np.ndarray) -> MixtureParams:
     """Where degenerate components coincide, one takes all their weight and the rest are empty."""
-    weights, components = params.weights.copy(), params.components
-    variances = components.structure.diagonals(components.covariances)
-    sd = np.broadcast_to(np.sqrt(variances), components.means.shape)
-    spikes = np.flatnonzero(marked)
-    for at, k in enumerate(spikes):
-        others = spikes[at + 1 :]
-        apart = np.abs(components.means[others] - components.means[k]) + np.abs(sd[others] - sd[k])
-        twins = others[(apart < 1e-9 * sd[k]).all(axis=1)]
-        weights[k] += weights[twins].sum()
-        weights[twins] = 0
-    return MixtureParams(weights, components)
+    weights = params.weights.copy()
+    for earlier, later in reversed(twins(params, 1e-7)):
+        if marked[later]:
+            weights[earlier] += weights[later]
+            weights[later] = 0
+    return MixtureParams(weights, params.components)

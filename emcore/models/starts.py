@@ -29,17 +29,15 @@ def around(model: Mixture, data: Rows, centres: np.ndarray, variances: np.ndarra
     structure = family.structure
     metric = KMeans(structure, variances).mixture(centres)
     stats = data.total(model.classify, metric)
-    counts, first, second = stats.arrays
+    means, covariances = family.estimate(stats.arrays, metric.components)
+    rows = stats.arrays[0] * (data.n_rows / stats.weight)
     if not structure.shared:
-        # One row's worth of the pooled scatter, so that a small group does not start collapsed.
-        pooled = second.sum(axis=0) / data.n_rows
-        stats = Stats(
-            0.0, stats.weight, (counts + stats.weight / data.n_rows, first, second + pooled)
-        )
-    components = model.maximize(stats, metric).components
+        # One row's worth of the pooled covariance, so that a small group does not start collapsed.
+        pooled = np.einsum("k,k...->...", rows / data.n_rows, covariances)
+        covariances = pooled + ((covariances - pooled).T * (rows / (rows + 1))).T
     # A centre that drew no rows still gets a chance.
-    counts = np.maximum(counts, 0.1 * stats.weight / data.n_rows)
-    return MixtureParams(counts / counts.sum(), components)
+    rows = np.maximum(rows, 0.1)
+    return model.assemble(rows / rows.sum(), means, np.ascontiguousarray(covariances))
 
 
 @dataclass
