@@ -182,7 +182,7 @@ def test_default_fits_reach_the_known_optima():
     assert np.mean(reached) >= 0.95
 
 
-@pytest.mark.parametrize(("d", "K", "distance"), [(2, 12, 30.0), (5, 20, 20.0), (3, 4, 3.0)])
+@pytest.mark.parametrize(("d", "K", "distance"), [(2, 12, 30.0), (5, 20, 20.0), (6, 4, 3.0)])
 def test_a_large_fit_reaches_the_optimum_of_the_true_start(kind, d, K, distance):
     X, near_truth = random_mixture(200_000, d, K, kind, distance)
     expected = started_at(near_truth, kind).fit(X).log_likelihood_

@@ -166,7 +166,7 @@ class Race:
             if flaws > self.leader_flaws and climb.n_iter > STAGE:
                 return False
             hope = objective + HOPE * (objective - before)
-            hope += self.chance / 2 if climb.n_iter < GRACE else 0
+            hope += self.chance if climb.n_iter < GRACE else 0
             if flaws >= self.leader_flaws and hope < leader.point.objective:
                 return False
 

@@ -29,11 +29,15 @@ ROUGH_ITERATIONS = 300
 CLEAR_GAIN = 2e-3
 #: A climb on a larger sample that is this short shows that every component has its own cluster.
 CLEAN_ITERATIONS = 10
-MAX_RESUMED_PASSES = 250
+MAX_RESUMED_PASSES = 500
+#: A merge is judged before the others adapt to it, so one that seems to lose this much may not.
+DOUBT = 500
 #: A sample is searched less patiently: its optima differ mostly by chance.
 SAMPLE_PATIENCE = 24
 #: A leader that no other start has reached is a sign of many optima, and of more to be found.
 UNCONFIRMED_EFFORT = 2.0
+#: After the samples, moves are tried on all the data only if a pass costs less than this.
+CHEAP_PASS = 2e6
 MAX_REPAIRS = 2
 
 
@@ -49,10 +53,14 @@ class Explorer(Protocol):
     def samples(self) -> list[Any]:
         """Executors of growing size, each weighted to stand for all the data. May be empty."""
 
-    def pass_cost(self, data: Any) -> float: ...
+    def pass_cost(self, data: Any) -> float:
+        """Roughly, in nanoseconds."""
 
     def starts(self, data: Any, leader: Callable[[], Point | None]) -> Iterator[Proposal]:
         """Without end, the most dependable first."""
+
+    def has_spikes(self, point: Point, data: Any) -> bool:
+        """Whether it is degenerate because of many tied rows, to which any climb would return."""
 
     def repairs(self, point: Point, data: Any) -> Iterator[Proposal]:
         """`point` with its degenerate parts started afresh."""
@@ -97,15 +105,17 @@ def search(
             race.finish(stopping)
     else:
         _carry(before.best(), race, replace(stopping, max_iter=0) if before.halted else stopping)
-        leader, spare_passes = race.best(), 3 * SEARCH_ROWS / data.n_rows
-        if leader.n_iter > CLEAN_ITERATIONS and spare_passes > 4 * CLEAN_ITERATIONS:
-            _Round(explorer, race, stopping, 0).resolve(spare_passes)
+        leader = race.best()
+        if leader.n_iter > 2 * CLEAN_ITERATIONS and explorer.pass_cost(data) < CHEAP_PASS:
+            _Round(explorer, race, stopping, 0).resolve(MAX_RESUMED_PASSES / 3)
             if race.leader is not leader and not race.halted:
                 race.finish(stopping)
         for _ in range(MAX_REPAIRS):
-            # What the sample could not make sound, all the data will not.
-            if race.leader_flaws >= 1 and not (before.leader_flaws or before.halted or race.halted):
-                for repair in islice(explorer.repairs(race.best().point, data), 1):
+            point = race.best().point
+            if race.leader_flaws >= 1 and not (
+                before.halted or race.halted or explorer.has_spikes(point, data)
+            ):
+                for repair in islice(explorer.repairs(point, data), 1):
                     # A spare component that climbed to the end would only shrink again.
                     race.enter(repair, replace(stopping, flat=10 * (stopping.flat or 0)))
     if race.halted or (before is not None and before.halted):
@@ -141,7 +151,7 @@ class _Round:
     def explore(self) -> None:
         """Alternate new starts with moves from the leader."""
         race = self.race
-        starts = self.explorer.starts(race.data, lambda: race.leader and race.leader.point)
+        starts = self.explorer.starts(race.data, lambda: race.leader.point if race.leader else None)
         # On a sample, a gain that chance could bring would not carry over.
         self._improve(starts, margin=max(race.tie, race.chance / 4), doubt=inf)
 
@@ -158,14 +168,15 @@ class _Round:
             self._improve(None, margin=race.chance, doubt=0)
             if not race.halted:
                 race.finish(self.rough)
-        extra = min(MAX_RESUMED_PASSES, 8 * (race.leader.n_passes - CLEAN_ITERATIONS))
+        extra = min(MAX_RESUMED_PASSES, 20 * (race.leader.n_passes - CLEAN_ITERATIONS))
         self.resolve(max(extra, race.leader_flaws))
 
     def resolve(self, passes: float) -> None:
         """Try the moves that fewer rows could not decide."""
         race = self.race
-        self.passes = race.n_passes + passes
-        self._improve(None, margin=race.tie, doubt=3 * race.chance + 100 * race.unit)
+        if not self.explorer.has_spikes(race.best().point, race.data):
+            self.passes = race.n_passes + passes
+            self._improve(None, margin=race.tie, doubt=3 * race.chance + DOUBT * race.unit)
 
     def _spend(self, passes: float) -> None:
         self.passes -= passes
@@ -201,10 +212,10 @@ class _Round:
             gain = inf if leader is None else race.best().point.objective - leader.point.objective
             if race.leader_flaws < flaws or gain > race.chance:
                 n_failed = 0
-            clear = 2 * race.chance + CLEAR_GAIN * race.data.total_weight
+            clear = 2 * race.chance + (CLEAR_GAIN * race.data.total_weight if starts else 0)
             if leader is not None and gain > clear and not race.leader_flaws:
                 # Work that mends a plain fault is not counted: being right comes first.
-                self.passes += race.n_passes - spent + 30
+                self.passes += race.n_passes - spent + (30 if starts else 100)
 
     def _done(self, n_tried: float, n_failed: int, n_confirmed: int) -> bool:
         race = self.race

@@ -67,8 +67,9 @@ def _flat_columns(fit: Fit, dependent: bool) -> Iterator[str]:
         yield f"X is constant in {listed}{more}, which tells nothing about the components."
     matrices = fit.params.components.structure.matrices
     if dependent and matrices and fit.soundness.flat_directions > len(constant):
-        *others, last = survey.dependent_columns() or [None]
-        if last is not None and others:
+        columns = survey.dependent_columns()
+        if len(columns) > 1:
+            *others, last = columns
             yield (
                 f"In X, {name_column(names, last)} is a linear combination of "
                 f"{', '.join(name_column(names, j) for j in others)}. The labels are as without "

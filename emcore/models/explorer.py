@@ -18,7 +18,7 @@ from emcore.models.kmeans import KMeans
 from emcore.models.mixture import MixtureParams
 from emcore.models.moves import Moves
 from emcore.models.parts import Parts
-from emcore.models.soundness import Soundness, twins
+from emcore.models.soundness import AMPLE_ROWS, Soundness, twins
 from emcore.models.starts import Starts, around, random_rows
 
 FIXED_COST = 6e4
@@ -30,7 +30,7 @@ GROWTH = 6
 #: On more rows than this, only components that nearly coincide are taken for a saddle.
 NUDGE_ROWS = 20_000
 #: Moves are planned on about this many rows, at about the cost of this many passes over them.
-PLAN_ROWS, ROUND_PASSES = 16384, 25
+PLAN_ROWS, ROUND_PASSES = 16384, 20
 
 
 class MixtureExplorer:
@@ -55,7 +55,7 @@ class MixtureExplorer:
         self.component_size = 1 + d + (0 if structure.shared else structure.n_parameters(1, d))
 
     def pass_cost(self, data: Rows) -> float:
-        """In nanoseconds on two cores of 2020, though only its ratios matter."""
+        """Roughly, in nanoseconds on two cores with AVX2."""
         d, structure = data.n_columns, self._structure
         matrices = 0 if not structure.matrices else 1 if structure.shared else self._K
         row = self._K * (0.7 + 0.12 * d) + 0.024 * d * d * matrices
@@ -83,10 +83,12 @@ class MixtureExplorer:
         pilot = scan.subset(*draw_rows(scan, size, self._rng))
         try:
             start = self._k_means(pilot, self._survey.spreads)
-            params = Climb(self._model, pilot, start, False).run(Stopping(2)).point.updated
+            weights, components = (
+                Climb(self._model, pilot, start, False).run(Stopping(2)).point.updated
+            )
         except Collapse:
             return np.ones(scan.n_rows)
-        scores = scan.evaluate(*params, "scores")
+        scores = scan.evaluate(weights, components, "scores")
         worst = np.argpartition(scores, len(scores) // 16)[: len(scores) // 16]
         worst = worst[np.argsort(scores[worst])]
         boost = np.ones(len(scores))
@@ -152,22 +154,48 @@ class MixtureExplorer:
     ) -> Iterator[Proposal]:
         """Round after round, until one has nothing to propose."""
         while True:
-            rows = self._thinned(data)
-            spend(ROUND_PASSES * self.pass_cost(rows) / self.pass_cost(data))
-            try:
-                proposals = list(Moves(self._model, point.params, rows, self._rng).proposals(doubt))
-            except Collapse:
-                return
+            proposals, _ = self._plan(point, data, spend, doubt, PLAN_ROWS, steps=2)
+            if proposals and 0 < doubt < np.inf:
+                # Where components overlap, what a split gains shows late and only in many rows.
+                proposals, misfit = self._plan(point, data, spend, doubt, SCAN_ROWS, steps=10)
+                if misfit:
+                    # The data is no mixture of K Gaussians, and has no true optimum to be missed.
+                    return
             if not proposals:
                 return
             yield from proposals
+
+    def _plan(
+        self,
+        point: Point,
+        data: Rows,
+        spend: Callable[[float], None],
+        doubt: float,
+        size: int,
+        steps: int,
+    ) -> tuple[list[Proposal], bool]:
+        """One round of moves, and whether most components would gain plainly from a split."""
+        rows = self._thinned(data, size)
+        spend((ROUND_PASSES + 2 * steps) * self.pass_cost(rows) / self.pass_cost(data))
+        try:
+            moves = Moves(self._model, point.params, rows, self._rng)
+            proposals = list(moves.proposals(doubt, steps))
+        except Collapse:
+            return [], False
+        chance = self.component_size * rows.total_weight / rows.n_rows
+        return proposals, moves.usual_split_gain > 3 * chance
+
+    def has_spikes(self, point: Point, data: Rows) -> bool:
+        rows = self._soundness.rows_held(point, data)
+        ample = rows >= AMPLE_ROWS * (data.n_columns + 1)
+        return bool((self._soundness.degenerate(point.params, rows) & ample).any())
 
     def repairs(self, point: Point, data: Rows) -> Iterator[Proposal]:
         soundness = self._soundness
         marked = soundness.degenerate(point.params, soundness.rows_held(point, data))
         if marked.any() and not marked.all():
             kept = Parts.of(point.params).take(np.flatnonzero(~marked))
-            yield Proposal("repair", partial(self._fill, kept, self._thinned(data)))
+            yield Proposal("repair", partial(self._fill, kept, self._thinned(data, PLAN_ROWS)))
 
     def _fill(self, parts: Parts, data: Rows) -> MixtureParams:
         """Split the heaviest components until there are K."""
@@ -179,9 +207,9 @@ class MixtureExplorer:
             )
         return parts.params(self._model)
 
-    def _thinned(self, data: Rows) -> Rows:
+    def _thinned(self, data: Rows, size: int) -> Rows:
         """Enough rows to plan moves on. A sample is thinned evenly: rare rows keep their boost."""
-        size = max(PLAN_ROWS, 4 * self.component_size * self._K)
+        size = max(size, 4 * self.component_size * self._K)
         if data.n_rows < 2 * size and (data.weights is None or data.weights.all()):
             return data
         if data is self._survey.data:

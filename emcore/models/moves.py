@@ -20,7 +20,6 @@ from emcore.models.parts import Parts
 
 N_INSERTIONS = 12
 INSERTION_WEIGHTS = np.array([0.002, 0.02, 0.1])
-SPLIT_STEPS = 3
 #: Cells of the rows-by-components tables that are held at a time.
 TABLE_CELLS = 1 << 18
 
@@ -46,15 +45,19 @@ class Moves:
         self.values = data.take(np.arange(data.n_rows))
         self.labels = data.evaluate(*params, "labels")
 
-    def proposals(self, doubt: float) -> Iterator[Proposal]:
-        """Those whose merge costs less than `doubt`, or not much more than their use gains."""
+    def proposals(self, doubt: float, steps: int) -> Iterator[Proposal]:
+        """Those whose merge costs less than `doubt`, or not much more than their use gains.
+
+        Halves settle for `steps` iterations before their gain is judged.
+        """
         partners = self._partners()
         merged = self.parts.merge(partners)
         scores = self.data.evaluate(*self.params, "scores").astype(float)
-        halves, inserted = self._settled_halves(), self._insertions(scores)
+        halves, inserted = self._settled_halves(steps), self._insertions(scores)
         costs, uses = self._estimate(scores, partners, merged, halves, inserted)
         pairs = {frozenset((k, partners[k])): k for k in np.argsort(-costs).tolist()}
         merges = sorted(pairs.values(), key=costs.__getitem__)
+        self.usual_split_gain = float(np.median([use.gain for use in uses[: self.K]]))
         uses.sort(key=lambda use: -use.gain)
 
         def propose(chosen: list[tuple[int, Use]]) -> Proposal:
@@ -109,11 +112,11 @@ class Moves:
             shifts[held] = np.add.reduceat(offsets * sides[:, None], starts) / totals
         return self.parts.split(shifts * unit, self.params.components.factors)
 
-    def _settled_halves(self) -> Parts:
+    def _settled_halves(self, steps: int) -> Parts:
         start = self.halves()
         try:
-            climb = Climb(self.model, self.data, start.params(self.model), accelerate=False)
-            settled = Parts.of(climb.run(Stopping(SPLIT_STEPS - 1)).point.updated)
+            climb = Climb(self.model, self.data, start.params(self.model), True, plain_steps=2)
+            settled = Parts.of(climb.run(Stopping(steps)).point.updated)
         except Collapse:
             return start
         shares = (settled.weights + 1e-9).reshape(2, -1)
@@ -138,15 +141,20 @@ class Moves:
 
     def _partners(self) -> list[int]:
         """For each component, the other one that best explains its rows."""
+        rows = np.arange(0, self.data.n_rows, 1 + self.data.n_rows // (256 * self.K))
+        rows = rows[np.argsort(self.labels[rows], kind="stable")]
         support = np.zeros((self.K, self.K))
-        for rows, data in self._chunks():
-            joint = np.maximum(data.evaluate(*self.params, "log_joint"), -1e30)
-            np.add.at(support, self.labels[rows], joint * self.row_weights[rows, None])
+        for part in np.array_split(rows, 1 + len(rows) * self.K // TABLE_CELLS):
+            joint = np.maximum(
+                self.data.subset(part, None).evaluate(*self.params, "log_joint"), -1e30
+            )
+            held, starts = np.unique(self.labels[part], return_index=True)
+            support[held] += np.add.reduceat(joint * self.row_weights[part, None], starts)
         np.fill_diagonal(support, -np.inf)
         return support.argmax(axis=1).tolist()
 
     def _chunks(self) -> Iterator[tuple[slice, Rows]]:
-        step = max(256, TABLE_CELLS // self.K)
+        step = max(256, TABLE_CELLS // (4 * self.K + N_INSERTIONS))
         for start in range(0, self.data.n_rows, step):
             rows = slice(start, start + step)
             yield rows, self.data if step >= self.data.n_rows else self.data.subset(rows, None)
@@ -161,11 +169,12 @@ class Moves:
         components = everything.params(self.model).components
         change = np.zeros(2 * K)
         inserting = np.zeros((len(INSERTION_WEIGHTS), len(inserted.weights)))
-        shares = INSERTION_WEIGHTS[:, None, None]
+        shares = INSERTION_WEIGHTS[:, None, None].astype(np.float32)
         for rows, data in self._chunks():
             joint = data.evaluate(everything.weights, components, "log_joint").T
-            ratios = np.subtract(joint, scores[rows], order="C")
-            np.exp(np.clip(ratios, -600, 600, out=ratios), out=ratios)
+            # float32 is exact enough to rank moves, and NumPy's exp and log are far faster in it.
+            ratios = np.clip(joint - scores[rows], -80, 80).astype(np.float32, order="C")
+            np.exp(ratios, out=ratios)
             own, weights = ratios[:K], self.row_weights[rows]
             after = ratios[K : 3 * K]
             after[K:] += ratios[3 * K : 4 * K] + np.maximum(1 - own, 0)

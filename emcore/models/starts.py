@@ -5,12 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from emcore.em.protocols import Collapse
-from emcore.em.stats import Stats
 from emcore.em.stopping import Stopping
 from emcore.execute.rows import Rows, draw_rows
 from emcore.families.covariance import SPHERICAL
-from emcore.families.gaussian import Gaussian
 from emcore.models.kmeans import KMeans
 from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.survey import Survey

@@ -95,7 +95,7 @@ class Survey:
         """The first set of varying columns of which the last is a combination of the others."""
         varies = np.flatnonzero(self.variances)
         standard = ((self._sample[0] - self.centre) / np.sqrt(self.spreads))[:, varies]
-        triangle = np.linalg.qr(standard, mode="r")
+        triangle = np.asarray(np.linalg.qr(standard, mode="r"))
         left = np.abs(triangle.diagonal()) < 1e-4 * np.sqrt(len(standard))
         j = int(left.argmax())
         if not j:
