@@ -107,7 +107,7 @@ class Climb:
     def _asked(self, stopping: Stopping, before: Point) -> str | None:
         point = self.point
         if stopping.callback and stopping.callback(
-            Iteration(self.n_iter, point.objective, point.params)
+            Iteration(self.n_iter, point.objective, point.params, self.data.n_rows)
         ):
             return "callback"
         if (

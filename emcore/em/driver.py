@@ -191,6 +191,7 @@ def leave_saddle(
 ) -> None:
     """A saddle looks like a maximum from on top of it. From a little way off, it does not."""
     while stopping.gap is not None and race.best().stop_reason in CONVERGED:
+        # A nudge that falls back is no part of the fit, so the callback does not hear of it.
         margin, rule = 100 * stopping.gap, replace(stopping, callback=None)
         proposals = nudges(race.best().point, race.data)
         if not any(race.enter(nudge, rule, staged=True, margin=margin) for nudge in proposals):

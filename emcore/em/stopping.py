@@ -12,11 +12,13 @@ INTERRUPTED = frozenset({"max_time", "callback"})
 
 
 class Iteration(NamedTuple):
-    """What a callback is told after each iteration on all the data."""
+    """What a callback is told after each iteration."""
 
     n_iter: int
     log_likelihood: float
     params: Any
+    #: Fewer than all, while the search is on a sample. The log-likelihood is then an estimate.
+    n_rows: int
 
 
 @dataclass(frozen=True)

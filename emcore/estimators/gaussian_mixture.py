@@ -32,7 +32,78 @@ MAX_ITER = 10_000
 
 
 class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
-    """A mixture of Gaussians, fitted by Expectation-Maximization."""
+    """A mixture of Gaussians, fitted by Expectation-Maximization.
+
+    A keyword that scikit-learn has too means the same when given a value. The defaults differ:
+    they search for the best sound optimum, run to it, and do not depend on the data's units.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    tol : float or "auto", default="auto"
+        A number stops when the mean log-likelihood changes by less. "auto" stops by the
+        estimated distance to the maximum.
+    reg_covar : float or "auto", default="auto"
+        A number is added to every variance. "auto" adds nothing, and keeps covariances above a
+        floor that is far below the data's own scale.
+    max_iter : int or "auto", default="auto"
+        For each climb. "auto" is 10,000.
+    n_init : int or "auto", default="auto"
+        A number runs that many starts to their end. "auto" races starts and merge-and-split
+        moves, on a sample if the data is large.
+    init_params : {"auto", "kmeans", "k-means++", "random", "random_from_data"}, default="auto"
+        "auto" mixes several kinds of start.
+    weights_init, means_init, precisions_init : array-like, optional
+        With any of these there is no search. What is not given is matched to what is.
+    random_state : int, RandomState, Generator or None
+    warm_start : bool, default=False
+        Go on from the current parameters.
+    verbose : int, default=0
+        1 shows a progress bar on standard error; 2 adds a line for each climb.
+    verbose_interval : int, default=10
+        Iterations between updates of the bar's log-likelihood.
+    accelerate : bool, default=True
+        If False, every iteration is one textbook EM step.
+    param_tol : float, optional
+        Stop when no parameter moves this much, in standard deviations. It replaces `tol="auto"`.
+    max_time : float, optional
+        Seconds after which no further iteration begins.
+    callback : callable, optional
+        Called after each iteration of each climb with an object that has `n_iter`,
+        `log_likelihood`, `params` and `n_rows`. A true result ends the fit.
+    n_threads : int, optional
+        By default, as many as this process may use. It never changes the result.
+    device : {None, "cpu", "cuda", "cuda:N"}, default=None
+        None is wherever `X` is.
+
+    Attributes
+    ----------
+    weights_, means_, covariances_, precisions_, precisions_cholesky_ : ndarray
+        As in scikit-learn. They may be assigned, with or without a fit.
+    log_likelihood_ : float
+        The total over all rows, at these parameters.
+    history_ : ndarray
+        The total at the start of the winning climb and after each of its `n_iter_` iterations.
+    converged_ : bool
+    stop_reason_ : str
+        "maximum", "flat", "tol" or "param_tol" if converged; else "max_iter", "max_time" or
+        "callback".
+    restarts_ : list of named tuples
+        The origin, objective and fate of every start and move.
+    degenerate_ : ndarray of bool
+        The components that are empty, collapsed or spurious.
+    n_iter_, lower_bound_, lower_bounds_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from emcore import GaussianMixture
+    >>> X = np.random.default_rng(0).normal(size=(1000, 1)) + np.repeat([[0], [9]], 500, axis=0)
+    >>> GaussianMixture(2, random_state=0).fit(X).weights_.round(2)
+    array([0.5, 0.5])
+    """
 
     def __init__(
         self,
