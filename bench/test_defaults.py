@@ -58,7 +58,9 @@ def test_known_optima(benchmark, tables):
                 )
                 _, seconds = clock(model.fit, X)
                 gap = abs(model.score(X) * len(X) - entry["log_likelihood"])
-                results.append((gap < 0.1 and not np.any(getattr(model, "degenerate_", 0)), seconds))
+                results.append(
+                    (gap < 0.1 and not np.any(getattr(model, "degenerate_", 0)), seconds)
+                )
         return np.reshape(results, (-1, N_SEEDS, 2)).mean(axis=1).T
 
     outcomes = {
@@ -99,7 +101,9 @@ def test_a_million_rows(shape, distance, benchmark, tables):
     X, truth, _ = simulate(shape, distance)
     row = tables["Default fits of large data"][f"{shape}, {distance:g} apart"]
     ours = compare(X, shape.K, benchmark, row)
-    row["above the true start"] = round(ours - from_start(Ours, truth, "full").fit(X).log_likelihood_)
+    row["above the true start"] = round(
+        ours - from_start(Ours, truth, "full").fit(X).log_likelihood_
+    )
 
 
 @pytest.mark.parametrize("name", ["china.jpg", "flower.jpg"])
@@ -109,7 +113,9 @@ def test_photographs(name, benchmark, tables):
 
 
 @pytest.mark.parametrize(
-    "shape", [Shape(20_000, 1, 2, "full"), Shape(50_000, 2, 4, "full"), Shape(30_000, 8, 4, "diag")], ids=str
+    "shape",
+    [Shape(20_000, 1, 2, "full"), Shape(50_000, 2, 4, "full"), Shape(30_000, 8, 4, "diag")],
+    ids=str,
 )
 def test_acceleration(shape, benchmark, tables):
     X, _, start = simulate(shape, distance=2.0, seed=2)

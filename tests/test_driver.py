@@ -210,3 +210,12 @@ def test_spare_components_do_not_make_the_fit_endless():
     model = GaussianMixture(7, random_state=0).fit(X)
     assert model.converged_
     assert sum(r.n_e_steps * r.n_rows for r in model.restarts_) < 500 * len(X)
+
+
+@pytest.mark.parametrize("settings", [{"tol": 1e-3}, {"param_tol": 1e-4}, {"max_iter": 50}])
+@pytest.mark.parametrize("n", [300, 30_000])
+def test_the_search_ends_by_the_users_own_rule(kind, settings, n):
+    X, labels = blobs(n, apart=30)
+    model = GaussianMixture(2, covariance_type=kind, random_state=0, **settings).fit(X)
+    assert model.stop_reason_ == {"max_iter": "maximum"}.get(*settings, *settings)
+    assert same_partition(model.predict(X), labels) == 1

@@ -5,8 +5,18 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_near, blobs, parameters_of, random_mixture, same_partition, started_at
+from helpers import (
+    assert_near,
+    blobs,
+    parameters_of,
+    random_mixture,
+    same_partition,
+    started_at,
+    unconverged,
+)
 from scipy.stats import norm
+from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.metrics import adjusted_rand_score
 
 from emcore import FitWarning, GaussianMixture
 
@@ -228,3 +238,41 @@ def test_data_that_is_far_from_gaussian(kind, data):
         warnings.simplefilter("ignore", FitWarning)
         model = fit(data, 5, kind)
     assert model.log_likelihood_ > fit(data, 1, kind, means_init=data[:1]).log_likelihood_
+
+
+def test_repeated_sentinels_are_named_together(kind):
+    data = X.copy()
+    data[[5, 400]] = 9999
+    with pytest.warns(FitWarning) as caught:
+        fit(data, kind=kind)
+    assert any("Rows [5, 400] lie far" in str(w.message) for w in caught)
+
+
+def test_ordinary_tails_and_small_clusters_are_no_strays(kind):
+    fit(load_breast_cancer().data, kind=kind)
+    model = fit(np.concatenate([X, X[:12:2] + 1e4]), 3, kind)
+    assert model.weights_.min() == pytest.approx(6 / 606)
+
+
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_columns_that_are_mostly_zero_do_not_decide_the_clusters(kind):
+    digits = load_digits()
+    with pytest.warns(FitWarning, match="tied values"):
+        model = fit(digits.data, 10, kind)
+    assert adjusted_rand_score(digits.target, model.predict(digits.data)) > 0.4
+
+
+@ignore_advice
+def test_a_sound_fit_beats_spikes_on_a_binary_column():
+    data = np.column_stack([X, np.random.default_rng(0).integers(0, 2, 600)])
+    for seed in range(5):
+        assert same_partition(fit(data, random_state=seed).predict(data), LABELS) > 0.99
+
+
+@ignore_advice
+@unconverged
+@pytest.mark.parametrize("n_init", ["auto", 3])
+def test_the_objective_never_falls_where_covariances_are_ill_conditioned(n_init):
+    model = fit(np.exp(3 * np.random.default_rng(2).normal(size=(200, 30))), 3, n_init=n_init)
+    assert np.all(np.diff(model.history_) > -1e-6)
+    assert model.stop_reason_ != "max_iter"

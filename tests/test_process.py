@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from helpers import ROOT, faithful, random_mixture
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import emcore
 from emcore import GaussianMixture, _native
@@ -63,10 +63,11 @@ def test_whole_fits_repeat_at_any_thread_count_and_from_python_threads():
     def fit(n_threads):
         return GaussianMixture(3, random_state=0, n_threads=n_threads).fit(X).covariances_
 
-    expected = fit(1)
+    expected, pools = fit(1), threadpool_info()
     with ThreadPoolExecutor(4) as pool:
         for covariances in pool.map(fit, [1, 2, 3, 5, None, 10**6]):
             np.testing.assert_array_equal(covariances, expected)
+    assert threadpool_info() == pools
 
 
 @linux

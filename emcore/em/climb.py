@@ -66,18 +66,22 @@ class Climb:
             reason = self._last_step(stopping)
             if self.accelerator and len(self._gains) >= self._plain_steps:
                 end = self.accelerator.advance(start, self)
-            elif reason and final:
+            elif reason and final and not self.accelerator:
                 self.n_passes += 1
                 stats = self.data.total(self.model.score, start.updated)
                 end = Point(self.model, start.updated, stats)
             else:
                 end = self.visit(start.updated)
             gain = self.gain(start, end)
-            noise = MAX_NOISE * (abs(start.objective) + start.stats.weight)
-            if -noise < gain < 0 and self.model.monotone and stopping.gap is not None:
-                # Rounding now outweighs EM's own step, so nothing more can be resolved.
-                reason = "maximum"
-                break
+            if gain < 0 and self.model.monotone:
+                # Only rounding lowers the objective. A little means that nothing more can be
+                # resolved; a lot, that the parameters are too ill-conditioned to go on.
+                if gain < -MAX_NOISE * (abs(start.objective) + start.stats.weight):
+                    reason = "stalled"
+                    break
+                if stopping.gap is not None:
+                    reason = "maximum"
+                    break
             self.point = end
             self.history.append(end.objective)
             self._gains.append(gain)

@@ -1,6 +1,6 @@
 """Climbs from many starts, keeps the best sound one, and records what became of each."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from math import nan
 from time import monotonic
@@ -69,6 +69,8 @@ class Race:
         self.unit, self.chance, self.tie = unit, chance, TIE * unit
         #: Whether the callback has asked for the fit to end.
         self.halted = False
+        #: Whether the clock ended the race early.
+        self.hurried = False
         self.progress = progress
         self.leader: Climb | None = None
         self.leader_flaws = 0.0
@@ -181,9 +183,19 @@ class Race:
 def run_each(race: Race, starts: Iterable[Proposal], stopping: Stopping) -> None:
     """Every start to its own end."""
     for start in starts:
-        race.enter(start, stopping)
-        if race.halted or (race.leader and monotonic() >= stopping.deadline):
+        race.hurried = race.leader is not None and monotonic() >= stopping.deadline
+        if race.halted or race.hurried:
             break
+        race.enter(start, stopping)
+    report_interruption([race])
+
+
+def report_interruption(races: Sequence[Race]) -> None:
+    """A climb may end at its maximum although the fit as a whole was cut short."""
+    if any(race.halted for race in races):
+        races[-1].best().stop_reason = "callback"
+    elif any(race.hurried for race in races):
+        races[-1].best().stop_reason = "max_time"
 
 
 def leave_saddle(
@@ -196,3 +208,4 @@ def leave_saddle(
         proposals = nudges(race.best().point, race.data)
         if not any(race.enter(nudge, rule, staged=True, margin=margin) for nudge in proposals):
             return
+        race.finish(stopping)

@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any, Protocol
 
 from emcore.em.climb import Climb
-from emcore.em.driver import Proposal, Race, Restart
+from emcore.em.driver import Proposal, Race, Restart, report_interruption
 from emcore.em.point import Point
 from emcore.em.protocols import Executor
 from emcore.em.stopping import Stopping
@@ -86,15 +86,17 @@ def search(
     """
     passes = min(explorer.max_passes, max(MIN_PASSES, SEARCH_ROWS / data.n_rows))
     budget = passes * explorer.pass_cost(data)
-    records: list[Restart] = []
+    races: list[Race] = []
     before: Race | None = None
     for rows in explorer.samples():
         race = new_race(rows, True)
         if before is None:
             _Round(explorer, race, stopping, budget / explorer.pass_cost(rows)).explore()
-        elif not before.halted and monotonic() < stopping.deadline:
+        elif monotonic() >= stopping.deadline:
+            race.hurried = True
+        elif not before.halted:
             _Round(explorer, race, stopping, 0).resume(before.best())
-        records += race.restarts()
+        races.append(race)
         if race.leader is not None:
             before = race
 
@@ -118,9 +120,8 @@ def search(
                 for repair in islice(explorer.repairs(point, data), 1):
                     # A spare component that climbed to the end would only shrink again.
                     race.enter(repair, replace(stopping, flat=10 * (stopping.flat or 0)))
-    if race.halted or (before is not None and before.halted):
-        race.best().stop_reason = "callback"
-    return race, records
+    report_interruption([*races, race])
+    return race, [record for earlier in races for record in earlier.restarts()]
 
 
 def _carry(winner: Climb, race: Race, stopping: Stopping, staged: bool = False) -> None:
@@ -226,4 +227,7 @@ class _Round:
         if race.halted or n_failed >= patience * effort:
             return True
         spent = race.n_passes >= self.passes * effort and n_tried >= MIN_PROPOSALS
-        return race.leader is not None and (spent or monotonic() >= self.rough.deadline)
+        if race.leader is None:
+            return False
+        race.hurried |= not spent and monotonic() >= self.rough.deadline
+        return spent or race.hurried

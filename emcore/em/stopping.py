@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple
 
-#: The reasons that count as convergence. The others are "max_iter", "max_time" and "callback".
+#: The reasons that count as convergence.
 CONVERGED = frozenset({"maximum", "flat", "tol", "param_tol"})
 #: The reasons that end the whole fit, not only one start.
 INTERRUPTED = frozenset({"max_time", "callback"})

@@ -8,11 +8,13 @@ from emcore.execute.rows import CHUNK_ROWS, Rows, name_column
 from emcore.models.fitting import Fit
 from emcore.models.mixture import MixtureParams
 from emcore.models.parts import Parts
-from emcore.models.soundness import TWIN_DISTANCE, twins
+from emcore.models.soundness import AMPLE_ROWS, TWIN_DISTANCE, twins
 
 #: A row is a stray beyond this squared distance, for each column and ten more, in a component's
 #: own standard deviations.
 STRAY_DISTANCE = 10
+#: So many strays spoil a component if they make this share of its spread in some direction.
+MAX_STRAYS, STRAY_SHARE = 5, 0.95
 
 
 class FitWarning(UserWarning):
@@ -33,15 +35,22 @@ def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
             "Consider covariance_type='diag' or fewer components."
         )
         return
+    if soundness.ties_abound and fit.degenerate.any():
+        yield (
+            "X has so many tied values that components are constant in some columns. Their "
+            "variances there are held at that of rounding, and they are marked in degenerate_. "
+            "The labels are usable, but the likelihood depends on that choice."
+        )
+        return
     flat = floored is not None and bool(floored.all())
     if flat or soundness.model.family.floor is not None:
         yield from _flat_columns(fit, dependent=flat and survey.n_distinct > len(weights))
-    stray = _stray_row(fit) if look_for_strays or fit.degenerate.any() else None
-    if stray is not None:
+    strays = _stray_rows(fit) if look_for_strays or fit.degenerate.any() else []
+    if strays:
         yield (
-            f"Row {stray} lies far from all the others, and takes or distorts a whole component. "
-            "If it is an error, drop it. Data with outliers needs a model with a noise component "
-            "or Student-t components."
+            f"{f'Row {strays[0]} lies' if len(strays) == 1 else f'Rows {strays} lie'} far from "
+            "all the others, at the cost of a whole component. Drop any that is an error. Data "
+            "with outliers needs a model with a noise component or Student-t components."
         )
     for earlier, later in twins(fit.params, TWIN_DISTANCE)[:1]:
         yield f"Components {earlier} and {later} coincide, so fewer would fit as well."
@@ -77,32 +86,49 @@ def _flat_columns(fit: Fit, dependent: bool) -> Iterator[str]:
             )
 
 
-def _stray_row(fit: Fit) -> int | None:
-    """A row that alone makes most of its component's spread, and is far from every other one."""
-    data, params = fit.soundness.survey.data, fit.params
-    held = params.weights * fit.soundness.survey.n_observations
-    far = STRAY_DISTANCE * (data.n_columns + 10)
-    lonely = np.flatnonzero((held > 0.5) & (held < 1.5))
-    ample = held >= 5 * (data.n_columns + 1)
+def _stray_rows(fit: Fit) -> list[int]:
+    """A few rows that are far from every other component, and make their own what it is."""
+    survey, (weights, components) = fit.soundness.survey, fit.params
+    data, structure = survey.data, components.structure
+    held = weights * survey.n_observations
+    ample = held >= AMPLE_ROWS * (data.n_columns + 1)
     if not ample.any():
-        return None
-    # Under the ample components alone, a row with a component to itself stands out too.
-    judges = Parts.of(params).take(np.flatnonzero(ample))
-    row = _least_likely(data, judges.params(fit.soundness.model))
-    values = data.subset(np.array([row]), None)
-    k = int(values.evaluate(*params, "labels")[0])
-    distances = params.components.distances(values.take(np.array([0]))[0])
+        return []
+    # Under the ample components alone, rows with a component to themselves stand out too.
+    judges = Parts.of(fit.params).take(np.flatnonzero(ample)).params(fit.soundness.model)
+    rows = _least_likely(data, judges)
+    values, labels = data.take(rows), data.subset(rows, None).evaluate(*fit.params, "labels")
+    k = labels[0]
+    distances = np.array([components.distances(row) for row in values])
     others = ample & (np.arange(len(held)) != k)
-    dominant = k in lonely or distances[k] > 0.5 * (held[k] - 1)
-    return row if dominant and (distances[others] > far).all() else None
+    far = (labels == k) & (distances[:, others] > STRAY_DISTANCE * (data.n_columns + 10)).all(1)
+    far &= distances[:, k] > 0.05 * distances[0, k] if ample[k] else True
+    if not far[0]:
+        return []
+    if ample[k]:
+        scatter = structure.outer(values[far] - components.means[k]).sum(axis=0)
+        factor = components.factors[None] if structure.shared else components.factors[[k]]
+        rows_behind = held.sum() if structure.shared else held[k]
+        spoilt = structure.stretch(scatter / rows_behind, factor)[0] > STRAY_SHARE
+    else:
+        # A small cluster of ordinary shape is no fault.
+        spoilt = fit.degenerate[k] or (
+            not structure.shared
+            and structure.stretch(components.covariances[k], components.factors[ample]).min() > 100
+        )
+    return sorted(rows[far].tolist()) if spoilt else []
 
 
-def _least_likely(data: Rows, params: MixtureParams) -> int:
-    lowest = []
+def _least_likely(data: Rows, params: MixtureParams) -> np.ndarray:
+    """Up to MAX_STRAYS rows, the least likely first."""
+    lowest: list[tuple[float, int]] = []
     for start in range(0, data.n_rows, CHUNK_ROWS):
         rows = slice(start, start + CHUNK_ROWS)
         scores = data.subset(rows, None).evaluate(*params, "scores")
         if data.weights is not None:
             scores[data.weights[rows] == 0] = np.inf
-        lowest.append((scores.min(), start + int(scores.argmin())))
-    return min(lowest)[1]
+        for _ in range(MAX_STRAYS):
+            at = int(scores.argmin())
+            lowest.append((scores[at], start + at))
+            scores[at] = np.inf
+    return np.array([row for score, row in sorted(lowest)[:MAX_STRAYS] if score < np.inf])

@@ -19,6 +19,7 @@ from emcore.em.protocols import Collapse
 from emcore.em.stopping import CONVERGED, INTERRUPTED, Iteration, Stopping
 from emcore.estimators import inputs
 from emcore.estimators.attributes import GaussianAttributes
+from emcore.estimators.blas import one_blas_thread
 from emcore.estimators.diagnostics import FitWarning, concerns
 from emcore.execute.rows import Output, Rows
 from emcore.families.gaussian import Gaussian
@@ -87,8 +88,8 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         The total at the start of the winning climb and after each of its `n_iter_` iterations.
     converged_ : bool
     stop_reason_ : str
-        "maximum", "flat", "tol" or "param_tol" if converged; else "max_iter", "max_time" or
-        "callback".
+        "maximum", "flat", "tol" or "param_tol" if converged; else "max_iter", "max_time",
+        "callback" or "stalled".
     restarts_ : list of named tuples
         The origin, objective and fate of every start and move.
     degenerate_ : ndarray of bool
@@ -150,6 +151,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         self.n_threads = n_threads
         self.device = device
 
+    @one_blas_thread()
     def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
         """Fit the mixture to the rows of `X`. If this fails, the model stays as it was.
 
@@ -191,11 +193,18 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
                     f"The fit did not converge in {best.n_iter} iterations. Increase max_iter "
                     "or tol.",
                     ConvergenceWarning,
-                    stacklevel=2,
+                    stacklevel=3,
+                )
+            if best.stop_reason == "stalled":
+                warnings.warn(
+                    "The fit stalled: a covariance is too ill-conditioned for float64. Transform "
+                    "heavy-tailed columns, or use fewer components or a simpler covariance_type.",
+                    ConvergenceWarning,
+                    stacklevel=3,
                 )
             in_haste = starts.means is not None or best.stop_reason in INTERRUPTED
             for concern in concerns(fit, look_for_strays=not in_haste):
-                warnings.warn(concern, FitWarning, stacklevel=2)
+                warnings.warn(concern, FitWarning, stacklevel=3)
 
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = data.n_columns

@@ -79,3 +79,16 @@ def scarcity_floor(sample: np.ndarray, variances: np.ndarray, n_components: int)
     distances[np.arange(len(asked)), asked] = np.inf
     spread = np.median(distances.min(axis=1)) / (2 * varies.sum())
     return 0.5 * min(spread, 1.0) * variances
+
+
+def rounding_floor(sample: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """A floor for data so full of ties that spikes cannot be avoided.
+
+    A value recorded in steps of h stands for an interval, of variance h² / 12. With a floor far
+    below that, the best fit would be whichever holds the most columns constant.
+    """
+    gaps = np.diff(np.sort(sample, axis=0), axis=0)
+    steps = np.where(gaps > 0, gaps, np.inf).min(axis=0)
+    # A column that is constant in the sample varies in too few rows to show its step.
+    rounding = np.where(np.isfinite(steps), steps * steps / 12, variances)
+    return np.maximum(rounding, 1e-3 * local_variances(sample, variances))

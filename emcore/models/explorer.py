@@ -39,18 +39,22 @@ class MixtureExplorer:
         self._model, self._survey, self._rng = starts.model, starts.survey, starts.rng
         self._structure = starts.model.family.structure
         self._K = K = starts.n_components
-        self.patience = 10 * K + 10
+        self.patience = min(10 * K + 10, 100)
         # New starts rarely get many components right at once, and moves mend one at a time.
         self.moves_per_start = min(2.0, (K - 1.5) * 0.6)
         data, structure = self._survey.data, self._structure
         d = data.n_columns
         self.max_passes = K * (135.0 if structure == FULL and d > 1 else 90.0)
-        if self._survey.is_scarce(structure, K):
-            # No optimum is sound, and every step is slowed by the floor.
-            self.max_passes = 100
+        crowded = self._survey.n_observations < 1.5 * K * soundness.least_rows(d)
+        if crowded or soundness.ties_abound:
+            # A sound optimum is unlikely, and every step is slowed by the floor.
+            self.max_passes = min(
+                self.max_passes, max(100, 500 * FIXED_COST / self.pass_cost(data))
+            )
         else:
             # Where a pass is more than its fixed cost, the kernels make more of them affordable.
             self.max_passes *= min(3.0, 1 + 5 * (self.pass_cost(data) / FIXED_COST - 1))
+            self.max_passes = min(self.max_passes, 2500)
         #: The parameters that one more component would bring.
         self.component_size = 1 + d + (0 if structure.shared else structure.n_parameters(1, d))
 
@@ -185,10 +189,21 @@ class MixtureExplorer:
         chance = self.component_size * rows.total_weight / rows.n_rows
         return proposals, moves.usual_split_gain > 3 * chance
 
+    def collapses_widely(self) -> bool:
+        """Whether most components of a plain k-means start shrink onto tied values."""
+        data = self._starts.seeding_rows(self._survey.data)
+        start = self._k_means(data, self._survey.spreads)
+        point = Climb(self._model, data, start, accelerate=False).run(Stopping(6)).point
+        return 2 * self._spikes(point, data).sum() > self._K
+
     def has_spikes(self, point: Point, data: Rows) -> bool:
+        ample = self._soundness.rows_held(point, data) >= AMPLE_ROWS * (data.n_columns + 1)
+        return bool((self._spikes(point, data) & ample).any())
+
+    def _spikes(self, point: Point, data: Rows) -> np.ndarray:
         rows = self._soundness.rows_held(point, data)
-        ample = rows >= AMPLE_ROWS * (data.n_columns + 1)
-        return bool((self._soundness.degenerate(point.params, rows) & ample).any())
+        enough = rows >= self._soundness.least_rows(data.n_columns)
+        return self._soundness.degenerate(point.params, rows) & enough
 
     def repairs(self, point: Point, data: Rows) -> Iterator[Proposal]:
         soundness = self._soundness

@@ -30,7 +30,10 @@ TWIN_DISTANCE = 0.01
 
 
 class Soundness:
-    def __init__(self, model: Mixture, survey: Survey, n_components: int) -> None:
+    def __init__(
+        self, model: Mixture, survey: Survey, n_components: int, ties_abound: bool = False
+    ) -> None:
+        self.ties_abound = ties_abound
         self.model = model
         self.survey = survey
         self.n_components = n_components
@@ -45,7 +48,11 @@ class Soundness:
         if marked.any():
             # Where rows are scarce all components are small, and only single rows are worse.
             small = marked & (rows < data.n_columns + 1.5)
-            flaws += int((marked & ~small).sum() + small.any() + (rows < 1.5).sum())
+            spikes = (marked & ~small).sum()
+            # Where spikes are the rule, the raised floor keeps their likelihoods comparable.
+            flaws += int(
+                (min(spikes, 1) if self.ties_abound else spikes) + small.any() + (rows < 1.5).sum()
+            )
         return 0 if flaws and self._spikes_are_right else flaws
 
     def rows_held(self, point: Point, data: Rows) -> np.ndarray:
@@ -68,15 +75,21 @@ class Soundness:
             flat = 0 if scarce or not self.survey.variances.any() else self.flat_directions
             marked |= floored > flat
             d -= min(flat, floored.min())
-        if structure.shared or not structure.matrices:
-            d = min(d, MAX_COLUMNS)
+        d = self._columns_that_count(d)
         if len(rows) > 1 and min(rows.tolist()) < AMPLE_ROWS * (d + 1):
-            marked |= rows < d + 1.5
+            marked |= rows < self.least_rows(d)
             small = np.flatnonzero(~marked & (rows < AMPLE_ROWS * (d + 1)))
             if len(small) and not structure.shared:
                 pooled = np.einsum("k,k...->...", weights, components.covariances)
                 marked[small] = structure.stretch(pooled, components.factors[small]) > 1 / THIN
         return marked
+
+    def least_rows(self, d: int) -> float:
+        return self._columns_that_count(d) + 1.5
+
+    def _columns_that_count(self, d: int) -> int:
+        structure = self.model.family.structure
+        return d if structure.matrices and not structure.shared else min(d, MAX_COLUMNS)
 
     def floored(self, components: Gaussians) -> np.ndarray | None:
         """For each covariance, the directions in which it has no variance of its own."""

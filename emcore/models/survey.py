@@ -7,7 +7,7 @@ import numpy as np
 from emcore.execute.memory import MemoryRows
 from emcore.execute.rows import CHUNK_ROWS, Rows, draw_rows, name_column
 from emcore.families.covariance import DIAGONAL, Structure
-from emcore.families.floor import scarcity_floor, variance_floor
+from emcore.families.floor import rounding_floor, scarcity_floor, variance_floor
 from emcore.families.gaussian import Gaussian, Gaussians
 from emcore.models.mixture import Mixture, MixtureParams
 
@@ -21,7 +21,7 @@ class Survey:
 
     def __init__(self, data: Rows) -> None:
         self.data = data
-        self._wholes: dict[tuple[Structure, bool], Gaussians] = {}
+        self._wholes: dict[tuple[Structure, bytes | None], Gaussians] = {}
 
     @cached_property
     def row_weight(self) -> float:
@@ -79,7 +79,7 @@ class Survey:
 
     def whole(self, structure: Structure, floor: np.ndarray | None) -> Gaussians:
         """One Gaussian for all rows, with the fit's own floor or else one that any fit can use."""
-        key = structure, floor is None
+        key = structure, None if floor is None else floor.tobytes()
         if key not in self._wholes:
             family = Gaussian(structure, 1e-6 * self.spreads if floor is None else floor)
             model = Mixture(family)
@@ -115,6 +115,16 @@ class Survey:
         if self.is_scarce(structure, n_components):
             floor = np.maximum(floor, scarcity_floor(sample, variances, n_components))
         return structure.fit_floor(floor, variances > 0)
+
+    def has_heavy_ties(self) -> bool:
+        """Whether a third of the rows share one value in some column that varies."""
+        ordered = np.sort(self._sample[0][:, self.variances > 0], axis=0)
+        span = max(len(ordered) // 3, 2)
+        return bool((ordered[span:] == ordered[:-span]).any())
+
+    def tie_floor(self, structure: Structure) -> np.ndarray:
+        floor = rounding_floor(self._sample[0], self.variances)
+        return structure.fit_floor(floor, self.variances > 0)
 
     def _exact_variances(self, origin: np.ndarray) -> np.ndarray:
         """A column that is constant in the sample may still vary in a few rows."""
