@@ -28,17 +28,20 @@ def tables():
 
 @pytest.fixture
 def timed(benchmark):
-    """Calls a function for about `budget` seconds: `(its result, the least seconds taken)`."""
+    """Calls a function for about `budget` seconds: `(its result, the least seconds taken)`.
 
-    def run(function, group, budget=3.0):
+    A budget of 0 calls it once.
+    """
+
+    def run(function, group, budget=1.5):
         benchmark.group = str(group)
         # Let the last peer's BLAS threads stop spinning.
         time.sleep(0.3)
+        if not budget:
+            return benchmark.pedantic(function), benchmark.stats.stats.min
         started = time.perf_counter()
         result = function()
         first = time.perf_counter() - started
-        if benchmark.disabled:
-            return benchmark(lambda: result), first
         benchmark.pedantic(function, rounds=max(1, min(200, int(budget / first))))
         return result, min(first, benchmark.stats.stats.min)
 

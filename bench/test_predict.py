@@ -28,7 +28,7 @@ def test_predict(shape, method, library, timed, tables):
     model = from_start(estimator, start, shape.covariance_type, max_iter=0)
     model.covariances_ = start[2]  # scikit-learn reads it, but sets it only in an M-step
     model.fit(X[:1000])
-    values, seconds = timed(lambda: getattr(model, method)(X), f"{shape} {method}", budget=1.0)
+    values, seconds = timed(lambda: getattr(model, method)(X), f"{shape} {method}", budget=0.5)
     if library == "emcore":
         OURS.clear()
         OURS[shape, method] = values, seconds

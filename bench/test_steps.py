@@ -67,7 +67,8 @@ def test_dgemm(timed, tables):
 def test_fit(shape, name, timed, tables):
     n_steps = 10 if shape.n > 1000 else 100
     fit, tolerance = fitter(name, shape, n_steps)
-    means, seconds = timed(fit, shape)
+    slow = name in FITTERS[3:] and shape.n > 1000
+    means, seconds = timed(fit, shape, budget=0 if slow else 1.5)
     row, own = tables["Speedup of a fit"][shape], tables["emcore against itself"][shape]
     if name == "emcore":
         OURS[shape] = means, seconds

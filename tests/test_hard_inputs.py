@@ -262,11 +262,12 @@ def test_columns_that_are_mostly_zero_do_not_decide_the_clusters(kind):
     assert adjusted_rand_score(digits.target, model.predict(digits.data)) > 0.4
 
 
-@ignore_advice
 def test_a_sound_fit_beats_spikes_on_a_binary_column():
     data = np.column_stack([X, np.random.default_rng(0).integers(0, 2, 600)])
     for seed in range(5):
-        assert same_partition(fit(data, random_state=seed).predict(data), LABELS) > 0.99
+        model = fit(data, random_state=seed)
+        assert not model.degenerate_.any()
+        assert variances(model)[:, 2].min() > 0.2
 
 
 @ignore_advice
