@@ -33,7 +33,7 @@ MAX_RESUMED_PASSES = 500
 #: A merge is judged before the others adapt to it, so one that seems to lose this much may not.
 DOUBT = 500
 #: A sample is searched less patiently: its optima differ mostly by chance.
-SAMPLE_PATIENCE = 24
+SAMPLE_PATIENCE = 12
 #: A leader that no other start has reached is a sign of many optima, and of more to be found.
 UNCONFIRMED_EFFORT = 2.0
 #: After the samples, moves are tried on all the data only if a pass costs less than this.
@@ -91,7 +91,7 @@ def search(
     for rows in explorer.samples():
         race = new_race(rows, True)
         if before is None:
-            _Round(explorer, race, stopping, budget / explorer.pass_cost(rows)).explore()
+            _Round(explorer, race, stopping, budget / explorer.pass_cost(rows), 0.15).explore()
         elif monotonic() >= stopping.deadline:
             race.hurried = True
         elif not before.halted:
@@ -137,6 +137,7 @@ class _Round:
     race: Race
     final: Stopping
     passes: float
+    time_share: float = 0.6
 
     def __post_init__(self) -> None:
         final, gap, now = self.final, ROUGH_GAP * self.race.unit, monotonic()
@@ -145,7 +146,7 @@ class _Round:
             gap=gap,
             flat=max(10 * gap, 0.1 * self.race.chance),
             # The rounds still to come need their share of the time.
-            deadline=now + 0.4 * (final.deadline - now),
+            deadline=now + self.time_share * (final.deadline - now),
             callback=final.callback,
         )
 
@@ -154,7 +155,7 @@ class _Round:
         race = self.race
         starts = self.explorer.starts(race.data, lambda: race.leader.point if race.leader else None)
         # On a sample, a gain that chance could bring would not carry over.
-        self._improve(starts, margin=max(race.tie, race.chance / 4), doubt=inf)
+        self._improve(starts, margin=max(race.tie, race.chance), doubt=inf)
 
     def resume(self, winner: Climb) -> None:
         """Climb on from a smaller sample's winner, and try what that one could not resolve."""
