@@ -46,10 +46,10 @@ def apply(u: tensor, u_low: tensor, COEFFICIENTS: tensor, half: tensor) -> tenso
 
 
 @triton.jit
-def features(u: tensor) -> tuple[tensor, tensor, tensor, tensor]:
+def features(u: tensor) -> tuple[tensor, tensor, tensor, tensor, tensor]:
     high, low = halves(u)
     square_high, square_low = halves(u * u)
-    return high, low, square_high, square_low
+    return high, low, square_high, square_low, tl.sum(u * u, axis=1)
 
 
 @triton.jit(do_not_specialize=["n", "K"])
@@ -76,38 +76,28 @@ def densities(
     BK: constexpr,
     BD: constexpr,
 ) -> None:
-    """COEFFICIENTS[half, k, order, j]; CONSTANTS, then spherical coefficients. K is padded.
-
-    For spherical components, it leaves |u|² in a fourth line of ROWS.
-    """
+    """COEFFICIENTS[half, k, order, j]; CONSTANTS, then spherical coefficients. K is padded."""
     rows = tl.program_id(0) * BN + tl.arange(0, BN)
     j = tl.arange(0, BD)
     LINE: constexpr = 2 * WIDTH if BY_COLUMN else WIDTH
     top, other = begin(BN, tl.float32, HARD)
-    norms = tl.zeros([BN], tl.float32)
-    if not BY_COLUMN:
-        for left in range(0, WIDTH, BD):
-            whole = load_rows(X, rows[:, None], n, left + j[None, :], row_step, column_step, D)
-            whole = standardise(whole, left + j[None, :], FRAME, WIDTH)
-            norms += tl.sum(whole * whole, axis=1)
-        tl.store(ROWS + 3 * pitch + rows, tl.where(rows < n, norms, 0))
     # With one block of columns, these serve every component.
     x = load_rows(X, rows[:, None], n, j[None, :], row_step, column_step, D)
-    u, u_low, v, v_low = features(standardise(x, j[None, :], FRAME, WIDTH))
+    u, u_low, v, v_low, norms = features(standardise(x, j[None, :], FRAME, WIDTH))
     for first in range(0, K, BK):
         k = first + tl.arange(0, BK)
         logs = tl.zeros([BN, BK], tl.float32) + tl.load(CONSTANTS + k)[None, :]
-        if not BY_COLUMN:
-            logs += norms[:, None] * tl.load(CONSTANTS + K + k)[None, :]
         for left in range(0, WIDTH, BD):
             at = left + j
             if WIDTH > BD:
                 x = load_rows(X, rows[:, None], n, at[None, :], row_step, column_step, D)
-                u, u_low, v, v_low = features(standardise(x, at[None, :], FRAME, WIDTH))
+                u, u_low, v, v_low, norms = features(standardise(x, at[None, :], FRAME, WIDTH))
             block = COEFFICIENTS + k[None, :] * LINE + at[:, None]
             logs += apply(u, u_low, block, K * LINE)
             if BY_COLUMN:
                 logs += apply(v, v_low, block + WIDTH, K * LINE)
+            else:
+                logs += norms[:, None] * tl.load(CONSTANTS + K + k)[None, :]
         if KEEP:
             tl.store(LOGS + k[None, :] * pitch + rows[:, None], logs)
         top, other = fold(logs, first, top, other, HARD)
@@ -134,32 +124,31 @@ def moments(
     BK: constexpr,
     BD: constexpr,
 ) -> None:
-    """SUMS[part, k]: first moments, second moments or their sum, and the count."""
+    """SUMS[part, k]: first moments; second moments, or their sum by block; count by block."""
     BLOCKS: constexpr = WIDTH // BD
-    SECOND: constexpr = WIDTH if BY_COLUMN else 1
+    SECOND: constexpr = WIDTH if BY_COLUMN else BLOCKS
     block, part = tl.program_id(0) % BLOCKS, tl.program_id(1)
     k = tl.program_id(0) // BLOCKS * BK + tl.arange(0, BK)
     j = block * BD + tl.arange(0, BD)
-    counts, norms = tl.zeros([BK, BN], tl.float32), tl.zeros([BK, BN], tl.float32)
+    counts, norms = tl.zeros([BK], tl.float32), tl.zeros([BK], tl.float32)
     first, second = tl.zeros([BK, BD], tl.float32), tl.zeros([BK, BD], tl.float32)
     for start in range(part * BN, n, tl.num_programs(1) * BN):
         rows = tl.multiple_of(start, BN) + tl.arange(0, BN)
         resp = responsibilities(LOGS, ROWS, pitch, k[:, None], rows[None, :], HARD) * RESP_SCALE
         x = load_rows(X, rows[:, None], n, j[None, :], row_step, column_step, D)
         x = tl.where(rows[:, None] < n, standardise(x, j[None, :], FRAME, WIDTH), 0)
-        u, u_low, v, v_low = features(x)
+        u, u_low, v, v_low, squares = features(x)
         r, r_low = halves(resp)
-        counts += resp
+        counts += tl.sum(resp, axis=1)
         first += product(r, r_low, u, u_low)
         if BY_COLUMN:
             second += product(r, r_low, v, v_low)
         else:
-            norms += resp * tl.load(ROWS + 3 * pitch + rows)[None, :]
-    line = SUMS + (part * K + k).to(tl.int64) * (WIDTH + SECOND + 1)
+            norms += tl.sum(resp * squares[None, :], axis=1)
+    line = SUMS + (part * K + k).to(tl.int64) * (WIDTH + SECOND + BLOCKS)
     add_to(line[:, None] + j[None, :], first / RESP_SCALE)
     if BY_COLUMN:
         add_to(line[:, None] + WIDTH + j[None, :], second / RESP_SCALE)
-    if block == 0:
-        if not BY_COLUMN:
-            add_to(line + WIDTH, tl.sum(norms, axis=1) / RESP_SCALE)
-        add_to(line + WIDTH + SECOND, tl.sum(counts, axis=1) / RESP_SCALE)
+    else:
+        add_to(line + WIDTH + block, norms / RESP_SCALE)
+    add_to(line + WIDTH + SECOND + block, counts / RESP_SCALE)

@@ -42,14 +42,14 @@ class Expansion:
         self.reach = {8: reach.max(), 4: reach_in_float32.max()}
         self.offset = float(log_scales[0]) - 0.5 * d * log(2 * pi)
 
-    def contract(self, total: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def contract(self, total: torch.Tensor, blocks: int) -> tuple[torch.Tensor, ...]:
         """Moments about the means, from those of u."""
         _, means, factors = self.mixture
         sizes = [len(means), means.numel(), factors.numel()]
         out = means.new_empty(sum(sizes))
         frame.contract[(len(means),)](
             total, means, self.frame, len(means), out,
-            SPAN=next_power_of_2(self.width), **self.shape,
+            SPAN=next_power_of_2(self.width), BLOCKS=blocks, **self.shape,
         )  # fmt: skip
         counts, first, second = out.split(sizes)
         return counts, first.view(means.shape), second.view(factors.shape)
@@ -62,6 +62,7 @@ class Split(Pass):
         super().__init__(expansion.mixture, torch.float32)
         self.expansion = expansion
         self.n_lines, self.offset, self.slack = expansion.n_lines, expansion.offset, expansion.slack
+        self.blocks = expansion.width // expansion.block
 
     def densities(self, x: torch.Tensor, weights: torch.Tensor | None) -> None:
         form = self.expansion
@@ -74,8 +75,9 @@ class Split(Pass):
 
     def moments(self, x: torch.Tensor, weights: torch.Tensor | None) -> None:
         form, components = self.expansion, block_size(self.K, SUMMING.components)
-        tasks = self.n_lines // components * (form.width // form.block)
-        sums = self._sums(tasks, PROGRAMS, SUMMING.rows, *form.exact.shape)
+        tasks = self.n_lines // components * self.blocks
+        line = form.width + (form.width if form.by_column else self.blocks) + self.blocks
+        sums = self._sums(tasks, PROGRAMS, SUMMING.rows, self.n_lines, line)
         SUMMING.launch(
             expanded.moments, (tasks, len(sums)),
             *source(x), form.frame, self.n_lines, self.logs, self.rows, self.pitch, sums,
@@ -83,7 +85,7 @@ class Split(Pass):
         )  # fmt: skip
 
     def statistics(self) -> tuple[torch.Tensor, ...]:
-        return self.expansion.contract(self._total())
+        return self.expansion.contract(self._total(), self.blocks)
 
 
 class Exact(Pass):
@@ -121,7 +123,7 @@ class Exact(Pass):
         self.total.addmm_(self.logs[:, : len(x)], self.features[: len(x)])
 
     def statistics(self) -> tuple[torch.Tensor, ...]:
-        return self.expansion.contract(self.total)
+        return self.expansion.contract(self.total, 1)
 
 
 class Whitened(Pass):

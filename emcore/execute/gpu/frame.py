@@ -140,11 +140,12 @@ def contract(
     WIDTH: constexpr,
     SPAN: constexpr,
     BY_COLUMN: constexpr,
+    BLOCKS: constexpr,
 ) -> None:
     """TOTAL[k] is laid out as `expanded.moments` has it. OUT: counts, first and second moments."""
     k, j = tl.program_id(0), tl.arange(0, SPAN)
-    SECOND: constexpr = WIDTH if BY_COLUMN else 1
-    line = TOTAL + k * (WIDTH + SECOND + 1)
+    SECOND: constexpr = WIDTH if BY_COLUMN else BLOCKS
+    line = TOTAL + k * (WIDTH + SECOND + BLOCKS)
     scale = tl.load(FRAME + WIDTH + j, j < D, 1)
     means = (tl.load(MEANS + k * D + j, j < D, 0) - tl.load(FRAME + j, j < D, 0)) * scale
     count, raw = tl.load(line + WIDTH + SECOND), tl.load(line + j, j < D, 0)

@@ -66,12 +66,12 @@ class Pass:
     def start(self, n_rows: int, room: int, hard: bool, keep: bool, scratch: int = 0) -> int:
         """Returns the length of chunks that fit in `room` bytes, with `scratch` more a row."""
         self.hard, self.keep = hard, keep
-        row_bytes = (self.n_lines + 4) * self.dtype.itemsize + scratch
+        row_bytes = (self.n_lines + 3) * self.dtype.itemsize + scratch
         longest = min(MAX_CHUNK_ROWS, max(ROW_UNIT, min(room, WORKSPACE_BYTES) // row_bytes))
         self.pitch = cdiv(cdiv(n_rows, cdiv(n_rows, longest)), ROW_UNIT) * ROW_UNIT
         like = self.mixture.means
-        space = like.new_empty((self.n_lines + 4, self.pitch), dtype=self.dtype)
-        self.rows, self.logs = space[:4], space[4:]
+        space = like.new_empty((self.n_lines + 3, self.pitch), dtype=self.dtype)
+        self.rows, self.logs = space[:3], space[3:]
         self.likelihood = like.new_zeros(self.pitch // 16)
         return self.pitch
 

@@ -211,7 +211,7 @@ def _staged_dtype(values: np.ndarray) -> torch.dtype:
 
 
 def _output(work: Pass, n: int, what: Output) -> torch.Tensor:
-    top, share, score = work.rows[:3, :n]
+    top, share, score = work.rows[:, :n]
     logs = work.logs[: work.K, :n]
     if what == "labels":
         return top.long()
