@@ -114,7 +114,7 @@ def test_photographs(name, benchmark, tables):
 
 @pytest.mark.parametrize(
     "shape",
-    [Shape(20_000, 1, 2, "full"), Shape(30_000, 8, 4, "diag")],
+    [Shape(20_000, 1, 2, "full"), Shape(50_000, 3, 3, "full"), Shape(30_000, 8, 4, "diag")],
     ids=str,
 )
 def test_acceleration(shape, benchmark, tables):

@@ -1,6 +1,7 @@
 """Acceleration, stopping and the records of starts."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from scipy.stats import norm
 
-from emcore import GaussianMixture
+from emcore import FitWarning, GaussianMixture
 from emcore.em.climb import Climb
 from emcore.em.protocols import Model
 from emcore.em.stats import Stats
@@ -219,3 +220,15 @@ def test_the_search_ends_by_the_users_own_rule(kind, settings, n):
     model = GaussianMixture(2, covariance_type=kind, random_state=0, **settings).fit(X)
     assert model.stop_reason_ == {"max_iter": "maximum"}.get(*settings, *settings)
     assert same_partition(model.predict(X), labels) == 1
+
+
+@unconverged
+@pytest.mark.parametrize("seed", range(4))
+def test_little_is_left_to_gain_after_a_climb_over_flat_ground(seed):
+    X, start = random_mixture(20_000, 1, 3, "full", distance=2.0, seed=seed)
+    model = started_at(start, "full", random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FitWarning)
+        reached = model.fit(X).log_likelihood_
+        model.set_params(warm_start=True, tol=0, max_iter=100).fit(X)
+    assert model.log_likelihood_ - reached < 0.05

@@ -11,6 +11,9 @@ from emcore.em.stopping import FLAT_STEPS, LEAST_SHARE, Iteration, Stopping, rem
 
 # The most by which rounding lowers an objective, relative to its size, where it is ill-conditioned.
 MAX_NOISE = 1e-6
+# An accelerated climb this long is on nearly flat ground, where a pass beside a saddle looks like
+# the end until the other directions have settled much further.
+SLOW_STEPS, SLOW_SHARE = 12, 1e-4
 
 
 class Climb:
@@ -124,7 +127,7 @@ class Climb:
     def _settled(self, stopping: Stopping) -> str | None:
         gains = self._gains
         if stopping.gap is not None and gains:
-            if self._within(stopping.gap):
+            if self._within(stopping.gap, stopping.wary and self.accelerator is not None):
                 return "maximum"
             if (
                 stopping.flat
@@ -137,12 +140,14 @@ class Climb:
             return "max_iter"
         return "max_time" if monotonic() >= stopping.deadline else None
 
-    def _within(self, gap: float) -> bool:
+    def _within(self, gap: float, wary: bool) -> bool:
         """Whether the maximum is estimated to lie less than `gap` above."""
         point = self.point
         if len(self._gains) < self._plain_steps and self._gains[-1] > gap:
             return False
         next_gain = point.slope(point.em_step) if self.model.has_gradient else abs(self._gains[-1])
+        if wary and len(self._gains) > SLOW_STEPS:
+            gap *= SLOW_SHARE
         if next_gain < gap * LEAST_SHARE:
             return True
         if next_gain > gap or (self.accelerator and self.accelerator.promise > gap):

@@ -26,6 +26,8 @@ class Stopping:
     max_iter: int
     #: Stop within this much of the maximum, by estimate, in units of the total objective.
     gap: float | None = None
+    #: Whether a slow climb must come much nearer than `gap`.
+    wary: bool = False
     #: Stop when FLAT_STEPS iterations together gain less than this.
     flat: float | None = None
     #: scikit-learn's rule: stop one step after the mean objective changes by less than this.

@@ -30,6 +30,8 @@ from emcore.models.survey import Survey
 
 AUTO = ("auto",)
 MAX_ITER = 10_000
+#: Up to this many rows, steps are cheap enough to make sure that a plateau is the top.
+WARY_ROWS = 100_000
 
 
 class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
@@ -330,10 +332,10 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             return replace(stopping, tol=float(self.tol), resumed_from=before)
         if self.param_tol is not None:
             return stopping
-        gap = survey.row_weight * (1e-5 + 1e-8 * survey.n_observations)
-        return replace(
-            stopping, gap=gap, flat=survey.row_weight * (5e-4 + 2e-6 * survey.n_observations)
-        )
+        n, unit = survey.n_observations, survey.row_weight
+        wary = n <= WARY_ROWS
+        flat = unit * (5e-4 + n * (2e-8 if wary else 2e-6))
+        return replace(stopping, gap=unit * (1e-5 + 1e-8 * n), flat=flat, wary=wary)
 
     def _starts(self, model: Mixture, survey: Survey, resumed: bool) -> Starts:
         structure, K, d = model.family.structure, int(self.n_components), survey.data.n_columns
