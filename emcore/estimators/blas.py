@@ -5,16 +5,11 @@ from the next E-step.
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
-from threading import Lock
+from threading import current_thread, main_thread
 
 from threadpoolctl import ThreadpoolController
-
-# The limit is the whole process's, so of concurrent fits the first sets it and the last lifts it.
-_lock = Lock()
-_limit = ExitStack()
-_n_fits = 0
 
 
 @cache
@@ -24,15 +19,9 @@ def _libraries() -> ThreadpoolController:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    global _n_fits
-    with _lock:
-        if not _n_fits:
-            _limit.enter_context(_libraries().limit(limits=1))
-        _n_fits += 1
-    try:
+    # The limit may be the whole process's, and concurrent fits would restore each other's.
+    if current_thread() is not main_thread():
         yield
-    finally:
-        with _lock:
-            _n_fits -= 1
-            if not _n_fits:
-                _limit.close()
+        return
+    with _libraries().limit(limits=1):
+        yield
