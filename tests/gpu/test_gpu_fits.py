@@ -14,6 +14,7 @@ from helpers import (
 )
 
 from emcore import GaussianMixture, reference
+from emcore.em import search
 from emcore.execute.memory import MemoryRows
 
 real_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -80,3 +81,13 @@ def test_memory_does_not_grow_with_rows_times_components():
     before = torch.cuda.memory_allocated()
     started_at(start, "diag", max_iter=0).fit(X)
     assert torch.cuda.max_memory_allocated() - before < 1.3e9
+
+
+def test_the_search_runs_on_the_device(monkeypatch):
+    X, _ = blobs(64)
+    expected = GaussianMixture(2, random_state=0).fit(X)
+    monkeypatch.setattr(search, "MIN_PROPOSALS", 6)
+    monkeypatch.setattr(search, "SEARCH_ROWS", 0)
+    model = GaussianMixture(2, random_state=0, device="cuda").fit(X)
+    assert {"split", "insert"} & {restart.origin for restart in model.restarts_}
+    assert model.log_likelihood_ == pytest.approx(expected.log_likelihood_)
