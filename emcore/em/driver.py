@@ -101,18 +101,15 @@ class Race:
             if staged and self.leader is not None:
                 finished = self._challenge(climb, self.leader, stopping)
             else:
-                finished = bool(climb.run(stopping, self.progress.report, final=not staged))
+                climb.run(stopping, self.progress.report, final=not staged)
+                finished = True
         except Collapse as error:
             self.failure = error
             self._record(proposal.origin, climb, "collapsed")
             return False
         self.halted |= climb.stop_reason == "callback"
         flaws = self._flaws(climb.point, self.data)
-        self._record(
-            proposal.origin,
-            climb,
-            "degenerate" if flaws >= 1 else "lower" if finished else "dropped",
-        )
+        self._record(proposal.origin, climb, _fate(flaws, finished))
         self.progress.finished(proposal.origin, climb)
         ahead = self.leader is None or (-flaws, climb.point.objective - margin) > (
             -self.leader_flaws,
@@ -132,7 +129,7 @@ class Race:
         leader.run(stopping, self.progress.report, final=True)
         self.halted |= leader.stop_reason == "callback"
         self.leader_flaws = self._flaws(leader.point, self.data)
-        self._record(record.origin, leader, "degenerate" if self.leader_flaws >= 1 else "lower")
+        self._record(record.origin, leader, _fate(self.leader_flaws, finished=True))
         self._records[self._leader_record] = self._records.pop()
         self.progress.finished(record.origin, leader)
 
@@ -178,6 +175,13 @@ class Race:
         )
         self._records.append(Restart(origin, *work, self.data.n_rows, fate))
         self.n_passes += work[2] + 1
+
+
+def _fate(flaws: float, finished: bool) -> str:
+    """Until the race is over, and it is known which climbs reached the best."""
+    if flaws >= 1:
+        return "degenerate"
+    return "lower" if finished else "dropped"
 
 
 def run_each(race: Race, starts: Iterable[Proposal], stopping: Stopping) -> None:

@@ -8,7 +8,7 @@ from emcore.execute.rows import CHUNK_ROWS, Rows, name_column
 from emcore.models.fitting import Fit
 from emcore.models.mixture import MixtureParams
 from emcore.models.parts import Parts
-from emcore.models.soundness import AMPLE_ROWS, TWIN_DISTANCE, twins
+from emcore.models.soundness import TWIN_DISTANCE, ample_rows, twins
 
 #: A row is a stray beyond this squared distance, for each column and ten more, in a component's
 #: own standard deviations.
@@ -91,7 +91,7 @@ def _stray_rows(fit: Fit) -> list[int]:
     survey, (weights, components) = fit.soundness.survey, fit.params
     data, structure = survey.data, components.structure
     held = weights * survey.n_observations
-    ample = held >= AMPLE_ROWS * (data.n_columns + 1)
+    ample = held >= ample_rows(data.n_columns)
     if not ample.any():
         return []
     # Under the ample components alone, rows with a component to themselves stand out too.

@@ -18,7 +18,7 @@ from emcore.models.kmeans import KMeans
 from emcore.models.mixture import MixtureParams
 from emcore.models.moves import Moves
 from emcore.models.parts import Parts
-from emcore.models.soundness import AMPLE_ROWS, Soundness, twins
+from emcore.models.soundness import Soundness, ample_rows, twins
 from emcore.models.starts import Starts, around, random_rows
 
 FIXED_COST = 6e4
@@ -197,7 +197,7 @@ class MixtureExplorer:
         return 2 * self._spikes(point, data).sum() > self._K
 
     def has_spikes(self, point: Point, data: Rows) -> bool:
-        ample = self._soundness.rows_held(point, data) >= AMPLE_ROWS * (data.n_columns + 1)
+        ample = self._soundness.rows_held(point, data) >= ample_rows(data.n_columns)
         return bool((self._spikes(point, data) & ample).any())
 
     def _spikes(self, point: Point, data: Rows) -> np.ndarray:

@@ -21,12 +21,15 @@ from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.survey import Survey
 
 THIN = 1e-3
-#: A thin component with this many rows for each column, and one more, is no accident.
-AMPLE_ROWS = 5
 #: Unless each has its own matrix, further columns than these ask no more rows of a component.
 MAX_COLUMNS = 10
 #: In standard deviations.
 TWIN_DISTANCE = 0.01
+
+
+def ample_rows(d: int) -> int:
+    """A component with this many rows in `d` columns is no accident, however thin."""
+    return 5 * (d + 1)
 
 
 class Soundness:
@@ -60,7 +63,7 @@ class Soundness:
         if data is self.survey.data:
             return counts / self.survey.row_weight
         rows = counts * (data.n_rows / data.total_weight)
-        if rows.min() > AMPLE_ROWS * (data.n_columns + 1):
+        if rows.min() > ample_rows(data.n_columns):
             return rows
         # A sample holds more rows of a rare cluster than their weight shows.
         return data.subset(slice(None), None).total(self.model.score, point.params).arrays[0]
@@ -76,9 +79,9 @@ class Soundness:
             marked |= floored > flat
             d -= min(flat, floored.min())
         d = self._columns_that_count(d)
-        if len(rows) > 1 and min(rows.tolist()) < AMPLE_ROWS * (d + 1):
+        if len(rows) > 1 and min(rows.tolist()) < ample_rows(d):
             marked |= rows < self.least_rows(d)
-            small = np.flatnonzero(~marked & (rows < AMPLE_ROWS * (d + 1)))
+            small = np.flatnonzero(~marked & (rows < ample_rows(d)))
             if len(small) and not structure.shared:
                 pooled = np.einsum("k,k...->...", weights, components.covariances)
                 marked[small] = structure.stretch(pooled, components.factors[small]) > 1 / THIN
