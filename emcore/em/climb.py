@@ -7,7 +7,14 @@ from typing import Any
 from emcore.em.acceleration import Accelerator, QuasiNewton, Squarem
 from emcore.em.point import Point
 from emcore.em.protocols import Executor, Model
-from emcore.em.stopping import FLAT_STEPS, LEAST_SHARE, Iteration, Stopping, remaining_gain
+from emcore.em.stopping import (
+    FLAT_STEPS,
+    LEAST_SHARE,
+    STATIONARY_STEPS,
+    Iteration,
+    Stopping,
+    remaining_gain,
+)
 
 # The most by which rounding lowers an objective, relative to its size, where it is ill-conditioned.
 MAX_NOISE = 1e-6
@@ -35,6 +42,7 @@ class Climb:
         if accelerate and model.has_vector:
             self.accelerator = QuasiNewton() if model.has_gradient else Squarem()
         self._gains: list[float] = []
+        self._highest = (self.point, 0)
 
     @property
     def n_iter(self) -> int:
@@ -88,6 +96,8 @@ class Climb:
             self.point = end
             self.history.append(end.objective)
             self._gains.append(gain)
+            if self.model.stochastic and end.objective > self._highest[0].objective:
+                self._highest = (end, self.n_iter)
             if report:
                 report(self)
             asked = self._asked(stopping, start)
@@ -96,6 +106,8 @@ class Climb:
             elif reason == "max_iter":
                 reason = asked or reason
         self.stop_reason = reason
+        if self.model.stochastic:
+            self.point = self._highest[0]
         return self
 
     def _last_step(self, stopping: Stopping) -> str | None:
@@ -126,7 +138,10 @@ class Climb:
 
     def _settled(self, stopping: Stopping) -> str | None:
         gains = self._gains
-        if stopping.gap is not None and gains:
+        if self.model.stochastic:
+            if stopping.gap is not None and len(gains) - self._highest[1] >= STATIONARY_STEPS:
+                return "stationary"
+        elif stopping.gap is not None and gains:
             if self._within(stopping.gap, stopping.wary and self.accelerator is not None):
                 return "maximum"
             if (

@@ -27,7 +27,7 @@ class Point:
         self.model = model
         self.params = params
         self.stats = stats
-        self.objective = stats.log_likelihood
+        self.objective = stats.log_likelihood + model.log_prior(params)
         self._updated: Any = None
         self._vector: np.ndarray | None = None
         self._em_step: np.ndarray | None = None

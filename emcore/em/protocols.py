@@ -30,6 +30,8 @@ class Model:
 
     #: Whether an EM step can never lower the objective.
     monotone = True
+    #: Whether the E-step draws at random. A climb then wanders, and ends at its highest point.
+    stochastic = False
     #: Whether `flatten` and `unflatten` exist, and whether `gradient` does.
     has_vector = False
     has_gradient = False
@@ -40,6 +42,10 @@ class Model:
     def maximize(self, stats: Stats, params: Any) -> Any:
         """Raises Collapse if there is no valid answer."""
         raise NotImplementedError
+
+    def log_prior(self, params: Any) -> float:
+        """The objective is this plus the log-likelihood."""
+        return 0.0
 
     def score(self, params: Any, batch: Any) -> Stats:
         """`expect`, when no M-step will follow."""

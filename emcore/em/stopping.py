@@ -1,12 +1,12 @@
 """When a climb ends, and why."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
 
 #: The reasons that count as convergence.
-CONVERGED = frozenset({"maximum", "flat", "tol", "param_tol"})
+CONVERGED = frozenset({"maximum", "flat", "tol", "param_tol", "stationary"})
 #: The reasons that end the whole fit, not only one start.
 INTERRUPTED = frozenset({"max_time", "callback"})
 
@@ -41,8 +41,20 @@ class Stopping:
     #: Stop when this returns a true value.
     callback: Callable[[Iteration], object] | None = None
 
+    def automatic(self, n: float, unit: float = 1.0) -> "Stopping":
+        """With the default rule for `n` observations, each of weight `unit`."""
+        wary = n <= WARY_ROWS
+        flat = unit * (5e-4 + n * (2e-8 if wary else 2e-6))
+        return replace(self, gap=unit * (1e-5 + 1e-8 * n), flat=flat, wary=wary)
 
+
+#: What `max_iter="auto"` stands for.
+MAX_ITER = 10_000
+#: Up to this many rows, steps are cheap enough to make sure that a plateau is the top.
+WARY_ROWS = 100_000
 FLAT_STEPS = 20
+#: A stochastic climb has settled when its highest point lies this many iterations back.
+STATIONARY_STEPS = 50
 
 # EM's step covers a share 1 - rate of the way left. Mixtures that can be told apart at all have
 # shown no share below this, so a step that would gain less than this times the gap ends a climb.

@@ -16,7 +16,7 @@ from sklearn.utils.validation import validate_data
 from emcore import _native
 from emcore.em.progress import Progress
 from emcore.em.protocols import Collapse
-from emcore.em.stopping import CONVERGED, INTERRUPTED, Iteration, Stopping
+from emcore.em.stopping import CONVERGED, INTERRUPTED, MAX_ITER, Iteration, Stopping
 from emcore.estimators import inputs
 from emcore.estimators.attributes import GaussianAttributes
 from emcore.estimators.blas import one_blas_thread
@@ -29,9 +29,6 @@ from emcore.models.starts import METHODS, Starts
 from emcore.models.survey import Survey
 
 AUTO = ("auto",)
-MAX_ITER = 10_000
-#: Up to this many rows, steps are cheap enough to make sure that a plateau is the top.
-WARY_ROWS = 100_000
 
 
 class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
@@ -332,10 +329,7 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             return replace(stopping, tol=float(self.tol), resumed_from=before)
         if self.param_tol is not None:
             return stopping
-        n, unit = survey.n_observations, survey.row_weight
-        wary = n <= WARY_ROWS
-        flat = unit * (5e-4 + n * (2e-8 if wary else 2e-6))
-        return replace(stopping, gap=unit * (1e-5 + 1e-8 * n), flat=flat, wary=wary)
+        return stopping.automatic(survey.n_observations, survey.row_weight)
 
     def _starts(self, model: Mixture, survey: Survey, resumed: bool) -> Starts:
         structure, K, d = model.family.structure, int(self.n_components), survey.data.n_columns
