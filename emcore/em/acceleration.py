@@ -30,55 +30,90 @@ class Accelerator(Protocol):
         """One that knows what this one has learnt, for other rows of the same total weight."""
 
 
-def _try(vector: np.ndarray, near: Point, visit: Callable[[Any], Point]) -> Point | None:
-    """The point at `vector`, unless it is invalid or no EM step could follow it."""
-    params = near.model.unflatten(vector, near.params)
+def try_visit(params: Any | None, visit: Callable[[Any], Point]) -> Point | None:
+    """The point at `params`, unless they are invalid or no EM step could follow."""
     if params is None:
         return None
-    point = visit(params)
     try:
+        point = visit(params)
         return point if point.updated is not None else None
     except Collapse:
         return None
 
 
-class Squarem:
-    """Squared extrapolation (Varadhan & Roland 2008), which needs nothing but EM steps.
+class Anderson:
+    """Anderson mixing, which needs nothing but EM steps.
 
-    From two successive steps r and r + v, it moves by 2a r + a² v with a = |r| / |v|, and takes
-    one more EM step there to damp what the extrapolation stirred up.
+    It fits a linear map to the last few and heads for its fixed point. One more EM step there
+    damps what the extrapolation stirred up, and restores every constraint that an M-step keeps.
     """
+
+    MAX_STEPS = 8
+    MAX_BYTES = 24e6
+    MAX_HALVINGS = 12
+    #: Steps that are independent by less than this tell only of rounding.
+    RCOND = 1e-7
 
     promise = 0.0
 
     def __init__(self) -> None:
-        self._longest = 4.0
+        #: Where recent EM steps began, and the steps.
+        self._steps: list[tuple[np.ndarray, np.ndarray]] = []
+        #: How far to extrapolate at most, in EM steps.
+        self._reach = 4.0
 
-    def inherit(self) -> "Squarem":
-        return Squarem()
+    def inherit(self) -> "Anderson":
+        return Anderson()
 
     def advance(self, start: Point, ground: Ground) -> Point:
-        plain = ground.visit(start.updated)
-        model, r = start.model, start.em_step
-        v = plain.em_step - r
-        # The model's own measure keeps the step length free of units. It is asked about a
-        # short way along each direction, where both are sure to be valid.
-        ends = [model.unflatten(start.vector + 1e-3 * way, start.params) for way in (r, v)]
-        if ends[0] is None or ends[1] is None:
-            return plain
-        along, bend = (model.change(start.params, end) for end in ends)
-        length = min(along / bend if bend else 1.0, self._longest)
-        if length <= 1:
-            return plain
-        far = _try(start.vector + 2 * length * r + length**2 * v, start, ground.visit)
+        updated = start.updated
+        end = None
+        # A model may find out only from an M-step that its parameters make no vector.
+        if start.model.has_vector:
+            self._remember(start)
+            if len(self._steps) > 1:
+                end = self._leap(start, ground)
+        return end or ground.visit(updated)
+
+    def _remember(self, point: Point) -> None:
+        self._steps.append((point.vector, point.em_step))
+        room = max(3, min(self.MAX_STEPS, int(self.MAX_BYTES / (2 * point.vector.nbytes))))
+        del self._steps[:-room]
+
+    def _leap(self, start: Point, ground: Ground) -> Point | None:
+        way, length = self._extrapolate()
+        if not 0 < length < inf:
+            return None
+        share, base = min(1.0, self._reach / length), start.vector + start.em_step
+        for _ in range(self.MAX_HALVINGS):
+            params = start.model.unflatten(base + share * way, start.updated)
+            if params is not None:
+                break
+            share /= 2
+        far = try_visit(params, ground.visit)
+        end = None
         if far is not None:
-            far = ground.visit(far.updated)
-            if far.objective >= plain.objective:
-                if length == self._longest:
-                    self._longest *= 4
-                return far
-        self._longest = max(4.0, length / 4)
-        return plain
+            self._remember(far)
+            end = try_visit(far.updated, ground.visit)
+        if end is not None and end.objective >= start.objective:
+            self._reach = max(self._reach, 4 * share * length)
+            return end
+        self._reach = max(1.0, share * length / 4)
+        return None
+
+    def _extrapolate(self) -> tuple[np.ndarray, float]:
+        """The way on from where the last EM step ends, and its length in such steps."""
+        places, steps = (np.array(side) for side in zip(*self._steps, strict=True))
+        # Each coordinate is measured against its own recent steps, so that units do not matter.
+        unit = np.abs(steps).max(axis=0) + 1e-12 * np.abs(places[-1]) + 1e-300
+        step, changes = steps[-1] / unit, np.diff(steps, axis=0) / unit
+        norms = np.linalg.norm(changes, axis=1) + 1e-300
+        mix = np.linalg.lstsq(changes.T / norms, step, rcond=self.RCOND)[0] / norms
+        way = -mix @ (np.diff(places, axis=0) / unit + changes)
+        # A fixed point that lies behind is a saddle, and the way up leads away from it.
+        if (way + step) @ step < 0:
+            way = -way
+        return way * unit, float(np.linalg.norm(way) / (np.linalg.norm(step) + 1e-300))
 
 
 class QuasiNewton:
@@ -123,7 +158,8 @@ class QuasiNewton:
         self.promise = 0.5 * slope * self._length
         for _ in range(self.MAX_TRIALS):
             length = self._length
-            end = _try(start.vector + length * direction, start, ground.visit)
+            params = start.model.unflatten(start.vector + length * direction, start.params)
+            end = try_visit(params, ground.visit)
             if end is None:
                 self._length *= 0.3
                 continue

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from emcore.em.acceleration import Accelerator, QuasiNewton, Squarem
+from emcore.em.acceleration import Accelerator, Anderson, QuasiNewton
 from emcore.em.point import Point
 from emcore.em.protocols import Executor, Model
 from emcore.em.stopping import (
@@ -34,13 +34,16 @@ class Climb:
         self.model = model
         self.data = data
         self.n_passes = 0
-        self.point = self.visit(params)
-        #: The objective at the start and after each iteration.
-        self.history = [self.point.objective]
-        self.stop_reason = "max_iter"
+        self.begin(self.visit(params))
         self.accelerator: Accelerator | None = None
         if accelerate and model.has_vector:
-            self.accelerator = QuasiNewton() if model.has_gradient else Squarem()
+            self.accelerator = QuasiNewton() if model.has_gradient else Anderson()
+
+    def begin(self, point: Point) -> None:
+        self.point = point
+        #: The objective at the start and after each iteration.
+        self.history = [point.objective]
+        self.stop_reason = "max_iter"
         self._gains: list[float] = []
         self._highest = (self.point, 0)
 
@@ -55,11 +58,15 @@ class Climb:
     def gain(self, start: Point, end: Point) -> float:
         """From the objectives, or from the slopes where rounding would drown their difference."""
         gain = end.objective - start.objective
-        noise = self.data.rounding * (abs(start.objective) + start.stats.weight)
+        noise = self.data.rounding * start.size
         if abs(gain) < noise and self.model.has_gradient and self.accelerator:
             move = end.vector - start.vector
             return 0.5 * (start.slope(move) + end.slope(move))
         return gain
+
+    def fell(self, start: Point, end: Point) -> bool:
+        """Whether an EM step lowered the objective by more than rounding can."""
+        return start.objective - end.objective > MAX_NOISE * start.size
 
     def run(
         self,
@@ -87,7 +94,7 @@ class Climb:
             if gain < 0 and self.model.monotone:
                 # Only rounding lowers the objective. A little means that nothing more can be
                 # resolved; a lot, that the parameters are too ill-conditioned to go on.
-                if gain < -MAX_NOISE * (abs(start.objective) + start.stats.weight):
+                if self.fell(start, end):
                     reason = "stalled"
                     break
                 if stopping.gap is not None:

@@ -34,6 +34,11 @@ class Point:
         self._gradient: np.ndarray | None = None
 
     @property
+    def size(self) -> float:
+        """What the objective's rounding error is in proportion to."""
+        return abs(self.objective) + self.stats.weight
+
+    @property
     def updated(self) -> Any:
         """The parameters after the M-step."""
         if self._updated is None:
