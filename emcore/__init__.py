@@ -9,15 +9,17 @@ if TYPE_CHECKING:
     from emcore.config import show_config
     from emcore.estimators.diagnostics import FitWarning
     from emcore.estimators.gaussian_mixture import GaussianMixture
+    from emcore.estimators.run_em import run_em
 
 # Loaded on first use, so that `import emcore` does not wait for scikit-learn.
 _HOMES = {
     "FitWarning": "emcore.estimators.diagnostics",
     "GaussianMixture": "emcore.estimators.gaussian_mixture",
+    "run_em": "emcore.estimators.run_em",
     "show_config": "emcore.config",
 }
 
-__all__ = ["FitWarning", "GaussianMixture", "show_config"]
+__all__ = ["FitWarning", "GaussianMixture", "run_em", "show_config"]
 __version__: str = _native.cpu.VERSION
 
 

@@ -53,6 +53,8 @@ class Race:
     `chance` is about what a model can gain on them by fitting noise.
     """
 
+    climb_type = Climb
+
     def __init__(
         self,
         model: Model,
@@ -95,7 +97,8 @@ class Race:
         climb = None
         try:
             plain_steps = 0 if not staged or curvature_of else STAGE if self.chance else PLAIN_STEPS
-            climb = Climb(self.model, self.data, proposal.make(), self.accelerate, plain_steps)
+            params = proposal.make()
+            climb = self.climb_type(self.model, self.data, params, self.accelerate, plain_steps)
             if curvature_of is not None and curvature_of.accelerator is not None:
                 climb.accelerator = curvature_of.accelerator.inherit()
             if staged and self.leader is not None:

@@ -1,0 +1,216 @@
+"""EM for a model that the user writes."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import inf
+from numbers import Integral, Real
+from time import monotonic
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from emcore.em.audit import FLAT, GAP, AuditedClimb, Fall
+from emcore.em.climb import Climb
+from emcore.em.driver import Proposal, Race, Restart, run_each
+from emcore.em.progress import Progress
+from emcore.em.stopping import CONVERGED, MAX_ITER, Iteration, Stopping
+from emcore.estimators import inputs
+from emcore.estimators.diagnostics import FitWarning
+from emcore.models import trees
+from emcore.models.own import OwnModel, Whole
+
+#: What `n_init="auto"` stands for, when no start is given.
+N_STARTS = 10
+#: Optima this close count as one.
+TIE = 1e-3
+CHECK = "emcore.testing.check_model can tell more."
+
+
+@dataclass(frozen=True, eq=False)
+class EMResult:
+    """What `run_em` found."""
+
+    params_: Any
+    #: At `params_`, without the log prior.
+    log_likelihood_: float
+    #: The objective, with the log prior, at the winning start and after each iteration.
+    history_: np.ndarray = field(repr=False)
+    n_iter_: int
+    #: The calls of `expect`, over all starts.
+    n_e_steps_: int
+    converged_: bool
+    stop_reason_: str
+    restarts_: list[Restart] = field(repr=False)
+
+    def summary(self) -> str:
+        """The outcome and the parameters, as text."""
+        n_best = sum(restart.fate == "best" for restart in self.restarts_)
+        rows = {"log-likelihood": f"{self.log_likelihood_:.6f}"}
+        if self.history_[-1] != self.log_likelihood_:
+            rows["with log prior"] = f"{self.history_[-1]:.6f}"
+        rows["converged"] = f"{'yes' if self.converged_ else 'NO'} ({self.stop_reason_})"
+        rows["iterations"] = f"{self.n_iter_} ({self.n_e_steps_} E-steps in all)"
+        rows["starts"] = f"{len(self.restarts_)}, of which {n_best} reached this optimum"
+        with np.printoptions(precision=6, threshold=50):
+            for path, leaf in trees.leaves(self.params_):
+                rows[path] = f"{leaf:.7g}" if isinstance(leaf, float) else str(leaf)
+        width = max(map(len, rows)) + 2
+        return "\n".join(
+            name.ljust(width) + text.replace("\n", "\n" + " " * width)
+            for name, text in rows.items()
+        )
+
+
+def run_em(
+    model: Any,
+    data: Any,
+    start: Any = None,
+    *,
+    n_init: int | str = "auto",
+    tol: float | str = "auto",
+    param_tol: float | None = None,
+    max_iter: int | str = "auto",
+    max_time: float | None = None,
+    accelerate: bool = True,
+    callback: Callable[[Iteration], object] | None = None,
+    random_state: Any = None,
+    verbose: int = 0,
+) -> EMResult:
+    """Fit your own model by Expectation-Maximization.
+
+    Parameters
+    ----------
+    model : object
+        It has `expect(params, data) -> (log_likelihood, statistics)` and
+        `maximize(statistics, params) -> params`. It may have `start(data, rng) -> params`,
+        `log_prior(params)` and `is_valid(params)`.
+    data : object
+        Passed on as it is.
+    start : optional
+        The first parameters: a number, an array, or tuples, lists, dicts and dataclasses of
+        those. Anything else works without acceleration.
+    n_init : int or "auto", default="auto"
+        The number of starts: `start`, then those of `model.start`. "auto" is 1 if `start` is
+        given, and otherwise 10.
+    tol : float or "auto", default="auto"
+        A number stops when the objective changes by less. "auto" stops by the estimated distance
+        to the maximum.
+    param_tol : float, optional
+        Stop when no parameter moves this much, in its own units. It replaces `tol="auto"`.
+    max_iter : int or "auto", default="auto"
+        For each start. "auto" is 10,000.
+    max_time : float, optional
+        Seconds after which no further iteration begins.
+    accelerate : bool, default=True
+        If False, every iteration is one textbook EM step.
+    callback : callable, optional
+        Called after each iteration with an object that has `n_iter`, `log_likelihood` and
+        `params`. A true result ends the fit.
+    random_state : int, RandomState, Generator or None
+        The source of the `rng` that `model.start` is given.
+    verbose : int, default=0
+        1 shows a progress bar on standard error; 2 adds a line for each start.
+
+    Returns
+    -------
+    EMResult
+        With `params_`, `log_likelihood_`, `history_`, `n_iter_`, `n_e_steps_`, `converged_`,
+        `stop_reason_`, `restarts_` and `summary()`.
+    """
+    stopping = _stopping(tol, param_tol, max_iter, max_time, callback)
+    inputs.check_setting("n_init", n_init, Integral, 1, also=["auto"])
+    inputs.check_flag("accelerate", accelerate)
+    if not isinstance(verbose, np.bool_):
+        inputs.check_setting("verbose", verbose, Integral)
+    own, rng = OwnModel(model), inputs.as_generator(random_state)
+    given = [] if start is None else [Proposal("given", partial(own.begin, start, data, rng))]
+    count = (len(given) or N_STARTS) if n_init == "auto" else int(n_init)
+    if count > len(given) == 1 and not own.can_start:
+        raise TypeError(f"n_init={count} needs the model to have a method start(data, rng).")
+    drawn = [Proposal("start", partial(own.begin, None, data, rng))] * (count - len(given))
+
+    with Progress(verbose) as progress:
+        race = _AuditedRace(own, Whole(data), accelerate, progress)
+        run_each(race, given + drawn, stopping)
+    if race.leader is None:
+        which = "The start" if count == 1 else "Every start"
+        raise ValueError(f"{which} failed: {race.failure}.") from race.failure
+    best = race.leader
+    _warn(race, best, stopping)
+    return EMResult(
+        best.point.params,
+        best.point.stats.log_likelihood,
+        np.array(best.history),
+        best.n_iter,
+        own.n_e_steps,
+        best.stop_reason in CONVERGED,
+        best.stop_reason,
+        race.restarts(),
+    )
+
+
+class _AuditedRace(Race):
+    """Remembers the falls of every climb: one that loses may still show that the model is wrong."""
+
+    climb_type = AuditedClimb
+
+    def __init__(self, model: OwnModel, data: Whole, accelerate: bool, progress: Progress) -> None:
+        super().__init__(model, data, lambda point, rows: 0.0, accelerate, progress, unit=1.0)
+        self.tie = TIE
+        self.falls: list[tuple[int, Fall]] = []
+        self.doubts: list[Fall] = []
+
+    def _record(self, origin: str, climb: Climb | None, fate: str) -> None:
+        super()._record(origin, climb, fate)
+        if isinstance(climb, AuditedClimb) and climb.fall:
+            self.falls.append((len(self._records), climb.fall))
+        elif isinstance(climb, AuditedClimb) and climb.doubt:
+            self.doubts.append(climb.doubt)
+
+
+def _stopping(tol: Any, param_tol: Any, max_iter: Any, max_time: Any, callback: Any) -> Stopping:
+    inputs.check_setting("tol", tol, Real, also=["auto"])
+    inputs.check_setting("param_tol", param_tol, Real, also=[None])
+    inputs.check_setting("max_iter", max_iter, Integral, also=["auto"])
+    inputs.check_setting("max_time", max_time, Real, also=[None])
+    if not (callback is None or callable(callback)):
+        raise ValueError(f"callback must be a function or None, but is {callback!r}.")
+    stopping = Stopping(
+        MAX_ITER if max_iter == "auto" else int(max_iter),
+        tol=None if tol == "auto" else float(tol),
+        param_tol=param_tol,
+        deadline=inf if max_time is None else monotonic() + max_time,
+        callback=callback,
+    )
+    automatic = tol == "auto" and param_tol is None
+    return replace(stopping, gap=GAP, flat=FLAT) if automatic else stopping
+
+
+def _warn(race: _AuditedRace, best: Climb, stopping: Stopping) -> None:
+    if race.falls:
+        own_fall = best.fall if isinstance(best, AuditedClimb) else None
+        number, fall = next((pair for pair in race.falls if pair[1] is own_fall), race.falls[0])
+        place = f" of start {number}" if len(race.restarts()) > 1 else ""
+        warnings.warn(
+            f"The objective fell at iteration {fall.iteration}{place}, {fall}, which a "
+            f"correct EM step never does. That climb stopped before it. {fall.cause} {CHECK}",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    elif race.doubts:
+        warnings.warn(
+            f"After a long step, the objective fell {race.doubts[0]}, so the climb was "
+            "made again with plain EM, where it did not. Either maximize is not exact, or the "
+            f"parameters have a constraint that is_valid should state. {CHECK}",
+            FitWarning,
+            stacklevel=3,
+        )
+    if best.stop_reason == "max_iter" and stopping.max_iter > 0:
+        warnings.warn(
+            f"The fit did not converge in {best.n_iter} iterations. Increase max_iter or tol.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
