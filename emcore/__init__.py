@@ -6,26 +6,40 @@ from typing import TYPE_CHECKING, Any
 from emcore import _native
 
 if TYPE_CHECKING:
+    from emcore import backend, families, testing
     from emcore.config import show_config
     from emcore.estimators.diagnostics import FitWarning
     from emcore.estimators.gaussian_mixture import GaussianMixture
+    from emcore.estimators.mixture import Mixture
     from emcore.estimators.run_em import run_em
 
 # Loaded on first use, so that `import emcore` does not wait for scikit-learn.
 _HOMES = {
     "FitWarning": "emcore.estimators.diagnostics",
     "GaussianMixture": "emcore.estimators.gaussian_mixture",
+    "Mixture": "emcore.estimators.mixture",
     "run_em": "emcore.estimators.run_em",
     "show_config": "emcore.config",
 }
 
-__all__ = ["FitWarning", "GaussianMixture", "run_em", "show_config"]
+__all__ = [
+    "FitWarning",
+    "GaussianMixture",
+    "Mixture",
+    "backend",
+    "families",
+    "run_em",
+    "show_config",
+    "testing",
+]
 __version__: str = _native.cpu.VERSION
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'emcore' has no attribute {name!r}")
+    if name not in _HOMES:
+        return import_module(f"emcore.{name}")
     return getattr(import_module(_HOMES[name]), name)
 
 

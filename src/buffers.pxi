@@ -37,3 +37,7 @@ cdef inline const double* reading(array, Py_ssize_t size) except? NULL:
 
 cdef inline double* writing(array, Py_ssize_t size) except? NULL:
     return <double*> address(array, size, sizeof(double), True, PyBUF_WRITABLE)
+
+
+cdef inline const Py_ssize_t* indices(array, Py_ssize_t size) except? NULL:
+    return <const Py_ssize_t*> address(array, size, sizeof(Py_ssize_t), False, 0)

@@ -1,17 +1,16 @@
-"""The E-step. Compiled once for each CPU level and each precision.
+"""The E-step in float64. Compiled once for each CPU level.
 
 The pieces are included rather than imported, so that each build inlines its own copy.
 """
-include "buffers.pxi"
-include "tile/tile.pxi"
-include "tile/load.pxi"
-include "tile/kernel.pxi"
-include "tile/assign.pxi"
-include "tile/sweep.pxi"
-include "gaussian/distances.pxi"
-include "gaussian/whiten.pxi"
-include "gaussian/moments.pxi"
-include "gaussian/scatter.pxi"
-include "gaussian/kernels.pxi"
-
-ITEMSIZE = sizeof(real)
+include "common.pxi"
+include "families/exact.pxi"
+include "families/products.pxi"
+include "families/support.pxi"
+include "families/linear.pxi"
+include "families/lookup.pxi"
+include "families/gaps.pxi"
+include "families/tails.pxi"
+include "families/residual.pxi"
+include "families/student.pxi"
+include "families/loglinear.pxi"
+include "families/joint.pxi"

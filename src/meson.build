@@ -35,7 +35,7 @@ modules = {'cpu': ['cpu.pyx', ['-DEMCORE_VERSION="@0@"'.format(meson.project_ver
 foreach level, flags : levels
   modules += {
     f'kernels_@level@_float64': ['kernels.pyx', flags],
-    f'kernels_@level@_float32': ['kernels.pyx', flags + ['-DEMCORE_FLOAT32']],
+    f'kernels_@level@_float32': ['kernels_float32.pyx', flags + ['-DEMCORE_FLOAT32']],
     f'updates_@level@': ['updates.pyx', flags],
   }
 endforeach

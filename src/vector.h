@@ -101,6 +101,9 @@ INLINE vec if_greater(vec a, vec b, vec yes, vec no) {
 /* a == b ? yes : 0, lane by lane */
 INLINE vec if_equal(vec a, vec b, vec yes) { return (vec)((vec_bits)(a == b) & (vec_bits)yes); }
 
+/* `value` where x is a number, and 0 where it is NaN. */
+INLINE vec if_seen(vec x, vec value) { return if_equal(x, x, value); }
+
 /* Gives b where either is NaN. */
 INLINE vec maximum(vec a, vec b) {
 #ifdef __SSE2__
@@ -123,8 +126,8 @@ INLINE uint64_t positive_lanes(vec v) {
 #endif
 }
 
-/* Replaces each of `n` <= 6 vectors x by exp(x) where cutoff < x <= 0, else by 0. With
- * x log2(e) = i + f, exp(x) = 2^i 2^f. The vectors advance together, to hide the latency. */
+/* Replaces each of `n` <= 6 vectors x by exp(x) where cutoff < x <= -EXP_TINY, and by 0 below.
+ * With x log2(e) = i + f, exp(x) = 2^i 2^f. The vectors advance together, to hide latency. */
 INLINE void exp_above(vec *x, int n, real cutoff) {
     vec f[6], p[6];
     for (int s = 0; s < n; s++) {
@@ -140,12 +143,14 @@ INLINE void exp_above(vec *x, int n, real cutoff) {
     for (int s = 0; s < n; s++) x[s] += p[s] * (f[s] * x[s]);
 }
 
-/* log(x) for finite x >= 1. With x = 2^n m, log(m) = 2 atanh((m - 1) / (m + 1)). */
-INLINE vec log_from_one(vec x) {
-    vec_bits n = ((vec_bits)x - (vec_bits)splat(0.7071067811865476)) >> MANTISSA_BITS;
-    vec m = (vec)((vec_bits)x - (n << MANTISSA_BITS));
+/* log(x) for normal, finite x > 0. With x = 2^n m, log(m) = 2 atanh((m - 1) / (m + 1)). */
+INLINE vec logarithm(vec x) {
+    /* n keeps the bias of an exponent, since not every level can shift signed lanes. */
+    vec_bits one = (vec_bits)splat(1), rounder = (vec_bits)splat(ROUNDER);
+    vec_bits n = ((vec_bits)x + (one - (vec_bits)splat(0.7071067811865476))) >> MANTISSA_BITS;
+    vec m = (vec)((vec_bits)x + one - (n << MANTISSA_BITS));
     vec s = (m - 1) / (m + 1), z = s * s;
-    vec exponent = (vec)(n + (vec_bits)splat(ROUNDER)) - ROUNDER;
+    vec exponent = (vec)(n + rounder) - (vec)((one >> MANTISSA_BITS) + rounder);
     vec p = splat(LOG_TERMS[COUNT(LOG_TERMS) - 1]);
     for (int i = COUNT(LOG_TERMS) - 2; i >= 0; i--) p = p * z + LOG_TERMS[i];
     return exponent * LN_2 + s * (p * z + 2);

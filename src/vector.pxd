@@ -17,10 +17,11 @@ cdef extern from "vector.h" nogil:
     double lane_sum(vec v)
     vec if_greater(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes)
+    vec if_seen(vec x, vec value)
     vec maximum(vec a, vec b)
     uint64_t positive_lanes(vec v)
     void exp_above(vec* x, int n, real cutoff)
-    vec log_from_one(vec x)
+    vec logarithm(vec x)
 
     int lowest_bit "__builtin_ctzll" (uint64_t bits)
     int count_bits "__builtin_popcountll" (uint64_t bits)

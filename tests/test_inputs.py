@@ -97,12 +97,7 @@ def test_large_arrays_are_not_copied(form, tmp_path):
 BAD_DATA = {
     "infinity in row 17, column 1": with_cell(np.inf),
     "infinity in row 599, column 1": with_cell(-np.inf, 599, "f4"),
-    "NaN .* in row 17, column 1": with_cell(np.nan),
-    "NaN .* in row 17, column 'b'": pd.DataFrame(with_cell(np.nan), columns=["a", "b"]).astype(
-        "Float64"
-    ),
-    "NaN .* in row 1, column 'b'": pl.DataFrame({"a": [1, 2, 3], "b": [1, None, 2]}),
-    "masked .* in row 17, column 1": np.ma.masked_equal(with_cell(-999), -999),
+    "Every value in column 'b' is missing": pd.DataFrame({"a": [1, 2, 3], "b": np.nan}),
     r"text \('oops'\) in row 17, column 1": with_cell("oops", dtype=object),
     r"text \('3'\) in row 1, column 0": [[1, 2], ["3", 4], [5, 6]],
     "text in column 'city'": pd.DataFrame({"a": [1, 2, 3], "city": list("xyz")}),
@@ -132,7 +127,7 @@ def test_bad_data_is_named_and_changes_nothing(message):
         np.testing.assert_array_equal(a, b)
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("value", [np.inf, -np.inf])
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.usefixtures("level")
 def test_one_bad_value_in_many_rows_is_found_by_every_method(kind, value, dtype):

@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 from emcore import _native, reference
+from emcore.checks import DTYPES
 from emcore.execute import memory
 from emcore.execute.memory import MemoryRows
 
@@ -85,7 +86,7 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("stored", memory.DTYPES, ids=str)
+@pytest.mark.parametrize("stored", DTYPES, ids=str)
 @pytest.mark.parametrize("d", [2, 19])
 def test_any_layout_and_type_gives_the_same_bits(layout, stored, d):
     X, (weights, means, covariances) = random_mixture(701, d, 6, "full", distance=20.0)

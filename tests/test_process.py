@@ -137,7 +137,7 @@ def test_the_demo_runs():
 
 
 def test_public_names_load():
-    assert all(callable(getattr(emcore, name)) for name in emcore.__all__)
+    assert all(getattr(emcore, name).__name__.endswith(name) for name in emcore.__all__)
     assert not hasattr(emcore, "nothing")
 
 

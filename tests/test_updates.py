@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("level")
 
 
 def climb_from(X, parameters, kind, **family):
-    model = Mixture(Gaussian(STRUCTURES[kind], **family))
+    model = Mixture(Gaussian(STRUCTURES[kind]).using(**family))
     return Climb(model, MemoryRows(X), MixtureParams(*components(parameters, kind)), True)
 
 

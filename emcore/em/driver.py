@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from math import nan
+from math import inf, nan
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -89,10 +89,12 @@ class Race:
         staged: bool = False,
         curvature_of: Climb | None = None,
         margin: float = 0.0,
+        keep_higher: bool = False,
     ) -> bool:
         """Climb from `proposal`, and say if that beat the leader, by more than `margin`.
 
-        If `staged`, it is dropped as soon as it has no hope of that.
+        If `staged`, it is dropped as soon as it has no hope of that. With `keep_higher`, one that
+        is higher by less than `margin` becomes the leader all the same.
         """
         climb = None
         try:
@@ -114,16 +116,14 @@ class Race:
         flaws = self._flaws(climb.point, self.data)
         self._record(proposal.origin, climb, _fate(flaws, finished))
         self.progress.finished(proposal.origin, climb)
-        ahead = self.leader is None or (-flaws, climb.point.objective - margin) > (
-            -self.leader_flaws,
-            self.leader.point.objective,
-        )
-        # One that was cut off on its way to a collapse must not pass for sound.
-        if ahead and (finished or flaws >= self.leader_flaws):
+        lead = inf if self.leader is None else climb.point.objective - self.leader.point.objective
+        if self.leader is not None and flaws != self.leader_flaws:
+            # One that was cut off on its way to a collapse must not pass for sound.
+            lead = inf if finished and flaws < self.leader_flaws else -inf
+        if lead > margin or (keep_higher and lead > 0):
             self.leader, self.leader_flaws = climb, flaws
             self._leader_record = len(self._records) - 1
-            return True
-        return False
+        return lead > margin
 
     def finish(self, stopping: Stopping) -> None:
         """Take the leader on to the end."""

@@ -207,7 +207,9 @@ class _Round:
             else:
                 return
             n_failed += 1
-            if not race.enter(proposal, self.rough, staged=True, margin=margin):
+            if not race.enter(
+                proposal, self.rough, staged=True, margin=margin, keep_higher=not race.chance
+            ):
                 n_confirmed += move is None and race.last_tied()
                 continue
             moves, n_confirmed = None, 0

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from emcore.estimators import inputs
-from emcore.families.covariance import STRUCTURES, Structure
+from emcore.checks import as_floats, as_proportions
+from emcore.families.covariance import Structure, as_positive_definite, find_structure
 from emcore.families.gaussian import Gaussian
 from emcore.models.mixture import MixtureParams
 
@@ -50,8 +50,7 @@ class GaussianAttributes:
             setattr(self, name, _rounded(values, dtype))
 
     def _structure(self) -> Structure:
-        inputs.check_setting("covariance_type", self.covariance_type, also=STRUCTURES)
-        return STRUCTURES[self.covariance_type]
+        return find_structure(self.covariance_type)
 
     def __sklearn_is_fitted__(self) -> bool:
         present = vars(self).keys()
@@ -76,16 +75,16 @@ class GaussianAttributes:
         shape = np.shape(values["means_"])
         if len(shape) != 2 or not all(shape):
             raise ValueError(f"means_ should be (n_components, n_features), but is {shape}.")
-        weights = inputs.as_proportions("weights_", values["weights_"], shape[0])
-        means = inputs.as_floats("means_", values["means_"], shape)
+        weights = as_proportions("weights_", values["weights_"], shape[0])
+        means = as_floats("means_", values["means_"], shape)
         spreads = [name for name in changed if name in SPREADS]
         # While the fitted covariances stand, `covariance_type` is about the next fit.
         structure = self._structure() if spreads else self._fitted.components.structure
         name = spreads[-1] if spreads else "covariances_"
         spread = values[name]
         if name == "precisions_cholesky_":
-            spread = structure.square(inputs.as_floats(name, spread, structure.shape(*shape)))
-        spread = inputs.as_positive_definite(name, spread, structure, *shape)
+            spread = structure.square(as_floats(name, spread, structure.shape(*shape)))
+        spread = as_positive_definite(name, spread, structure, *shape)
         covariances = spread if name == "covariances_" else structure.invert(spread)
         return MixtureParams(weights, Gaussian(structure).components(means, covariances))
 

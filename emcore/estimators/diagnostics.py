@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from emcore.execute.rows import CHUNK_ROWS, Rows, name_column
+from emcore.checks import name_column
+from emcore.execute.rows import CHUNK_ROWS, Rows
+from emcore.families.spurious import ample_rows
 from emcore.models.fitting import Fit
 from emcore.models.mixture import MixtureParams
 from emcore.models.parts import Parts
-from emcore.models.soundness import TWIN_DISTANCE, ample_rows, twins
+from emcore.models.soundness import TWIN_DISTANCE, Soundness, twins
 
 #: A row is a stray beyond this squared distance, for each column and ten more, in a component's
 #: own standard deviations.
@@ -23,12 +25,19 @@ class FitWarning(UserWarning):
 
 def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
     """Looking for stray rows takes one more pass over the data."""
-    soundness, (weights, components) = fit.soundness, fit.params
+    if isinstance(fit.judge, Soundness):
+        yield from _gaussian_concerns(fit, fit.judge, look_for_strays)
+    else:
+        yield from _faulty_components(fit)
+
+
+def _gaussian_concerns(fit: Fit, soundness: Soundness, look_for_strays: bool) -> Iterator[str]:
+    weights, components = fit.params
     survey, structure = soundness.survey, components.structure
     floored = soundness.floored(components)
     scarce = floored is not None and survey.is_scarce(structure, len(weights))
     if scarce and survey.n_distinct > len(weights):
-        remedy = "regularised" if soundness.model.family.floor is not None else "left to reg_covar"
+        remedy = "regularised" if soundness.family.floor is not None else "left to reg_covar"
         yield (
             f"{survey.n_observations:g} rows are too few for {len(weights)} {structure.name!r} "
             f"components in {survey.data.n_columns} columns, so the covariances were {remedy}. "
@@ -43,18 +52,22 @@ def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
         )
         return
     flat = floored is not None and bool(floored.all())
-    if flat or soundness.model.family.floor is not None:
-        yield from _flat_columns(fit, dependent=flat and survey.n_distinct > len(weights))
+    if flat or soundness.family.floor is not None:
+        yield from _flat_columns(soundness, dependent=flat and survey.n_distinct > len(weights))
     strays = _stray_rows(fit) if look_for_strays or fit.degenerate.any() else []
     if strays:
         yield (
             f"{f'Row {strays[0]} lies' if len(strays) == 1 else f'Rows {strays} lie'} far from "
             "all the others, at the cost of a whole component. Drop any that is an error. Data "
-            "with outliers needs a model with a noise component or Student-t components."
+            "with outliers needs a noise component or Student-t components: see emcore.Mixture."
         )
     for earlier, later in twins(fit.params, TWIN_DISTANCE)[:1]:
         yield f"Components {earlier} and {later} coincide, so fewer would fit as well."
-    empty = weights == 0
+    yield from _faulty_components(fit)
+
+
+def _faulty_components(fit: Fit) -> Iterator[str]:
+    empty = (fit.params.weights == 0) & fit.degenerate
     for marked, fault in [
         (empty, "empty (weight 0)"),
         (fit.degenerate & ~empty, "degenerate, with too few rows or no variance in some direction"),
@@ -66,16 +79,16 @@ def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
             )
 
 
-def _flat_columns(fit: Fit, dependent: bool) -> Iterator[str]:
-    survey = fit.soundness.survey
+def _flat_columns(soundness: Soundness, dependent: bool) -> Iterator[str]:
+    survey = soundness.survey
     names = survey.data.names
     constant = np.flatnonzero(survey.variances == 0)
     if len(constant):
         listed = ", ".join(name_column(names, j) for j in constant[:10])
         more = f" and {len(constant) - 10} more" if len(constant) > 10 else ""
         yield f"X is constant in {listed}{more}, which tells nothing about the components."
-    matrices = fit.params.components.structure.matrices
-    if dependent and matrices and fit.soundness.flat_directions > len(constant):
+    matrices = soundness.family.structure.matrices
+    if dependent and matrices and soundness.flat_directions > len(constant):
         columns = survey.dependent_columns()
         if len(columns) > 1:
             *others, last = columns
@@ -88,17 +101,18 @@ def _flat_columns(fit: Fit, dependent: bool) -> Iterator[str]:
 
 def _stray_rows(fit: Fit) -> list[int]:
     """A few rows that are far from every other component, and make their own what it is."""
-    survey, (weights, components) = fit.soundness.survey, fit.params
+    survey, (weights, components) = fit.judge.survey, fit.params
     data, structure = survey.data, components.structure
     held = weights * survey.n_observations
     ample = held >= ample_rows(data.n_columns)
     if not ample.any():
         return []
     # Under the ample components alone, rows with a component to themselves stand out too.
-    judges = Parts.of(fit.params).take(np.flatnonzero(ample)).params(fit.soundness.model)
+    judges = Parts.of(fit.params).take(np.flatnonzero(ample)).params(fit.judge.model)
     rows = _least_likely(data, judges)
     values, labels = data.take(rows), data.subset(rows, None).evaluate(*fit.params, "labels")
     k = labels[0]
+    values = np.where(np.isnan(values), components.means[labels], values)
     distances = np.array([components.distances(row) for row in values])
     others = ample & (np.arange(len(held)) != k)
     far = (labels == k) & (distances[:, others] > STRAY_DISTANCE * (data.n_columns + 10)).all(1)

@@ -1,37 +1,33 @@
 """scikit-learn's GaussianMixture, on emcore's driver and kernels."""
 
-import warnings
-from collections.abc import Callable
-from dataclasses import replace
-from math import inf, log
+from collections.abc import Callable, Mapping
 from numbers import Integral, Real
-from time import monotonic
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from emcore import _native
-from emcore.em.progress import Progress
-from emcore.em.protocols import Collapse
-from emcore.em.stopping import CONVERGED, INTERRUPTED, MAX_ITER, Iteration, Stopping
-from emcore.estimators import inputs
+from emcore.checks import as_floats, as_proportions, check_setting
+from emcore.em.stopping import Iteration, Stopping
+from emcore.estimators import exchange, inputs
 from emcore.estimators.attributes import GaussianAttributes
+from emcore.estimators.base import BaseMixture
 from emcore.estimators.blas import one_blas_thread
-from emcore.estimators.diagnostics import FitWarning, concerns
-from emcore.execute.rows import Output, Rows
+from emcore.estimators.settings import AUTO
+from emcore.execute.memory import MemoryRows
+from emcore.execute.rows import Rows
+from emcore.families.base import Family
+from emcore.families.contract import Values
+from emcore.families.covariance import as_positive_definite
 from emcore.families.gaussian import Gaussian
-from emcore.models.fitting import fit_mixture
-from emcore.models.mixture import Mixture, MixtureParams
-from emcore.models.starts import METHODS, Starts
+from emcore.models.mixture import MixtureParams
+from emcore.models.starts import METHODS
 from emcore.models.survey import Survey
 
-AUTO = ("auto",)
 
-
-class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
+class GaussianMixture(GaussianAttributes, BaseMixture):
     """A mixture of Gaussians, fitted by Expectation-Maximization.
 
     A keyword that scikit-learn has too means the same when given a value. The defaults differ:
@@ -65,6 +61,14 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         Iterations between updates of the bar's log-likelihood.
     accelerate : bool, default=True
         If False, every iteration is one textbook EM step.
+    algorithm : {"soft", "hard", "stochastic"}, default="soft"
+        "hard" gives each row whole to its likeliest component, and "stochastic" to a drawn one.
+    prior : "auto" or dict, optional
+        Maximise the posterior under a conjugate prior: a weak one in the data's own scale, or
+        hyperparameters by the name of the parameter.
+    fixed : dict or list, optional
+        Parameters to hold: `{"means": values}`, `{"means": {0: value}}` for some components, or
+        names alone, to hold their starting values.
     param_tol : float, optional
         Stop when no parameter moves this much, in standard deviations. It replaces `tol="auto"`.
     max_time : float, optional
@@ -84,11 +88,14 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
     log_likelihood_ : float
         The total over all rows, at these parameters.
     history_ : ndarray
-        The total at the start of the winning climb and after each of its `n_iter_` iterations.
+        The objective at the start of the winning climb and after each of its `n_iter_`
+        iterations. It includes any log prior; under "hard" it is the classification likelihood.
+    n_e_steps_ : int
+        Over all climbs.
     converged_ : bool
     stop_reason_ : str
-        "maximum", "flat", "tol" or "param_tol" if converged; else "max_iter", "max_time",
-        "callback" or "stalled".
+        "maximum", "flat", "tol", "param_tol" or "stationary" if converged; else "max_iter",
+        "max_time", "callback" or "stalled".
     restarts_ : list of named tuples
         The origin, objective and fate of every start and move.
     degenerate_ : ndarray of bool
@@ -104,6 +111,8 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
     >>> GaussianMixture(2, random_state=0).fit(X).weights_.round(2)
     array([0.5, 0.5])
     """
+
+    _remedy = "Leave reg_covar at 'auto', increase it, or use fewer components."
 
     def __init__(
         self,
@@ -123,6 +132,9 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         verbose: int = 0,
         verbose_interval: int = 10,
         accelerate: bool = True,
+        algorithm: str = "soft",
+        prior: Any = None,
+        fixed: Any = None,
         param_tol: float | None = None,
         max_time: float | None = None,
         callback: Callable[[Iteration], object] | None = None,
@@ -144,124 +156,80 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
         self.verbose = verbose
         self.verbose_interval = verbose_interval
         self.accelerate = accelerate
+        self.algorithm = algorithm
+        self.prior = prior
+        self.fixed = fixed
         self.param_tol = param_tol
         self.max_time = max_time
         self.callback = callback
         self.n_threads = n_threads
         self.device = device
 
+    @classmethod
+    def from_parameters(
+        cls, weights: Any, means: Any, covariances: Any, covariance_type: str = "full"
+    ) -> Self:
+        """A model that is ready for use."""
+        K, family = np.size(weights), Gaussian(covariance_type).infer({"means": means})
+        means = family.check("means", means, K, "means")
+        covariances = family.check("covariances", covariances, K, "covariances")
+        params = as_proportions("weights", weights, K), family.components(means, covariances)
+        model = cls(K, covariance_type=covariance_type)
+        model._publish(MixtureParams(*params), np.dtype(float))
+        model.n_features_in_ = family.d
+        return model
+
+    @classmethod
+    def from_sklearn(cls, model: Any) -> Self:
+        """A copy of a `sklearn.mixture.GaussianMixture`: its settings, and any fit."""
+        return exchange.from_sklearn(cls, model)
+
+    def to_sklearn(self) -> Any:
+        """A fitted `sklearn.mixture.GaussianMixture` with the same parameters."""
+        return exchange.to_sklearn(self, self._current())
+
     @one_blas_thread()
-    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, sample_weight: Any = None, labels: Any = None) -> Self:
         """Fit the mixture to the rows of `X`. If this fails, the model stays as it was.
 
-        `y` is ignored. A row of `sample_weight` 2 counts as that row twice.
+        `y` is ignored. A row of `sample_weight` 2 counts as that row twice. `labels` gives each
+        row's component, or -1 if it is unknown.
         """
-        started = monotonic()
-        self._check_settings()
+        stopping = self._check_settings()
         data = self._rows(X, sample_weight, min_rows=2 if sample_weight is None else 1)
         if data.names is not None:
             # On a stand-in, so that bad names are refused before anything is done or changed.
             validate_data(BaseEstimator(), X, skip_check_array=True)
-        survey = Survey(data)
-        K = int(self.n_components)
-        if data.n_rows < K:
-            raise ValueError(
-                f"Expected n_samples >= n_components, but got n_components = {K} and "
-                f"n_samples = {data.n_rows}."
-            )
+        K, survey = self._check_size(data), Survey(data)
+        data.labels = inputs.as_labels(labels, data.n_rows, K)
+        if data.labels is not None and not isinstance(data, MemoryRows):
+            raise ValueError("labels= needs device='cpu'.")
         resumed = self.warm_start and self.__sklearn_is_fitted__()
-        if resumed:
-            self._check_columns(X, data)
-        model = Mixture(self._family(survey))
-        starts = self._starts(model, survey, resumed)
-        stopping = self._stopping(survey, resumed, started)
-        n_init = None if self.n_init == "auto" else int(self.n_init)
-        with Progress(self.verbose, self.verbose_interval) as progress:
-            try:
-                fit = fit_mixture(starts, n_init, stopping, self.accelerate, progress)
-            except Collapse as error:
-                raise ValueError(
-                    f"Every start collapsed: {error}. Leave reg_covar at 'auto', increase it, "
-                    "or use fewer components."
-                ) from None
-        best = fit.climb
-        # Without an iteration, the user asked only for the start.
-        if stopping.max_iter > 0:
-            if best.stop_reason == "max_iter":
-                warnings.warn(
-                    f"The fit did not converge in {best.n_iter} iterations. Increase max_iter "
-                    "or tol.",
-                    ConvergenceWarning,
-                    stacklevel=3,
-                )
-            if best.stop_reason == "stalled":
-                warnings.warn(
-                    "The fit stalled: a covariance is too ill-conditioned for float64. Transform "
-                    "heavy-tailed columns, or use fewer components or a simpler covariance_type.",
-                    ConvergenceWarning,
-                    stacklevel=3,
-                )
-            in_haste = starts.means is not None or best.stop_reason in INTERRUPTED
-            for concern in concerns(fit, look_for_strays=not in_haste):
-                warnings.warn(concern, FitWarning, stacklevel=3)
+        given = self._resumed(X, data) if resumed else self._given(data.n_columns)
+        problem = self._problem(self._family(survey), survey, given, self.init_params)
+        fit = self._solve(problem, stopping, resumed)
 
+        self._record(fit)
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = data.n_columns
         self._publish(fit.params, data.dtype)
-        self.restarts_ = fit.restarts
-        self.degenerate_ = fit.degenerate
-        self.log_likelihood_ = best.point.objective
-        self.history_ = np.array(best.history)
-        self.n_iter_ = best.n_iter
-        self.stop_reason_ = best.stop_reason
-        self.converged_ = best.stop_reason in CONVERGED
-        # scikit-learn reports the mean before each M-step.
-        self.lower_bounds_ = (self.history_[:-1] / data.total_weight).tolist()
-        self.lower_bound_ = best.history[max(best.n_iter - 1, 0)] / data.total_weight
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> np.ndarray:
-        """Fit, then give the most likely component of each row."""
-        return self.fit(X, sample_weight=sample_weight).predict(X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most likely component of each row."""
-        return self._evaluate(X, "labels")
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """The posterior probability of each component for each row."""
-        return self._evaluate(X, "posterior")
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """The log-density of each row."""
-        return self._evaluate(X, "scores")
-
-    def score(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> float:
-        """The mean log-density of the rows."""
-        log_likelihood, weight = self._total(X, sample_weight)
-        return log_likelihood / weight
-
-    def bic(self, X: Any, *, sample_weight: Any = None) -> float:
-        """The Bayesian information criterion. Lower is better."""
-        log_likelihood, weight = self._total(X, sample_weight)
-        return -2 * log_likelihood + self._n_parameters() * log(weight)
-
-    def aic(self, X: Any, *, sample_weight: Any = None) -> float:
-        """Akaike's information criterion. Lower is better."""
-        return -2 * self._total(X, sample_weight)[0] + 2 * self._n_parameters()
+    def fit_predict(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, labels: Any = None
+    ) -> np.ndarray:
+        """Fit, then give the most likely component of each row, or its label if it has one."""
+        self.fit(X, sample_weight=sample_weight, labels=labels)
+        return inputs.with_known(self.predict(X), labels)
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Random rows and their components, grouped by component as in scikit-learn."""
         weights, components = self._current()
-        inputs.check_setting("n_samples", n_samples, Integral, 1)
+        check_setting("n_samples", n_samples, Integral, 1)
         rng = inputs.as_generator(self.random_state)
         counts = rng.multinomial(n_samples, weights)
         rows = np.concatenate([components.sample(k, n, rng) for k, n in enumerate(counts)])
         return rows, np.repeat(np.arange(len(counts)), counts)
-
-    def _n_parameters(self) -> int:
-        weights, components = self._current()
-        return len(weights) - 1 + components.n_parameters(len(weights))
 
     def _rows(self, X: Any, sample_weight: Any = None, min_rows: int = 1) -> Rows:
         return inputs.as_rows(X, sample_weight, self.n_threads, self.device, min_rows)
@@ -279,79 +247,67 @@ class GaussianMixture(GaussianAttributes, DensityMixin, BaseEstimator):
             )
         return params
 
-    def _evaluate(self, X: Any, what: Output) -> np.ndarray:
-        data = self._rows(X)
-        return data.answer(*self._check_columns(X, data), what)
-
-    def _total(self, X: Any, sample_weight: Any) -> tuple[float, float]:
+    def _prepare(
+        self, X: Any, y: Any, per_row: Mapping[str, Any], sample_weight: Any = None
+    ) -> tuple[Rows, MixtureParams]:
+        for name in per_row:
+            raise TypeError(f"{type(self).__name__} takes no {name}=. See emcore.Mixture.")
         data = self._rows(X, sample_weight)
-        params = self._check_columns(X, data)
-        stats = data.total(Mixture(Gaussian(params.components.structure)).score, params)
-        return stats.log_likelihood, stats.weight
+        return data, self._check_columns(X, data)
 
-    def _check_settings(self) -> None:
-        inputs.check_setting("n_components", self.n_components, Integral, 1)
-        inputs.check_setting("tol", self.tol, Real, also=AUTO)
-        inputs.check_setting("reg_covar", self.reg_covar, Real, also=AUTO)
-        inputs.check_setting("max_iter", self.max_iter, Integral, also=AUTO)
-        inputs.check_setting("n_init", self.n_init, Integral, 1, also=AUTO)
-        inputs.check_setting("init_params", self.init_params, also=AUTO + METHODS)
-        if not isinstance(self.verbose, np.bool_):
-            inputs.check_setting("verbose", self.verbose, Integral)
-        inputs.check_setting("verbose_interval", self.verbose_interval, Integral, 1)
-        inputs.check_setting("param_tol", self.param_tol, Real, also=[None])
-        inputs.check_setting("max_time", self.max_time, Real, also=[None])
-        if not (self.callback is None or callable(self.callback)):
-            raise ValueError(f"callback must be a function or None, but is {self.callback!r}.")
-        inputs.check_flag("warm_start", self.warm_start)
-        inputs.check_flag("accelerate", self.accelerate)
+    def _described(self) -> tuple[Family, MixtureParams]:
+        params = self._current()
+        names = getattr(self, "feature_names_in_", range(params.components.means.shape[1]))
+        return Gaussian(params.components.structure).using(columns=list(names)), params
+
+    def _like(self, family: Family, weights: np.ndarray, values: Values) -> Self:
+        assert isinstance(family, Gaussian)
+        model = self.from_parameters(weights, **values, covariance_type=family.covariance_type)
+        if hasattr(self, "feature_names_in_"):
+            model.feature_names_in_ = np.array(family.columns, object)
+        return model.set_params(random_state=self.random_state, n_threads=self.n_threads)
+
+    def _check_settings(self) -> Stopping:
+        check_setting("reg_covar", self.reg_covar, Real, also=AUTO)
+        check_setting("init_params", self.init_params, also=AUTO + METHODS)
+        check_setting("verbose_interval", self.verbose_interval, Integral, 1)
+        return super()._check_settings()
 
     def _family(self, survey: Survey) -> Gaussian:
-        structure, n_threads = self._structure(), _native.thread_count(self.n_threads)
-        floored = self.reg_covar == "auto"
-        return Gaussian(
-            structure,
-            survey.floor(structure, self.n_components) if floored else None,
-            0.0 if floored else float(self.reg_covar),
-            n_threads,
-            rounding=500 * survey.data.eps,
+        K, data, floored = int(self.n_components), survey.data, self.reg_covar == "auto"
+        family = Gaussian(self._structure()).using(
+            columns=list(data.names or range(data.n_columns))
+        )
+        plain = self.algorithm == "soft" and self.prior is self.fixed is data.labels is None
+        # A plain fit finds what else it needs of the data only if and when it does.
+        return (family if plain else family.adapt(survey, K)).using(
+            floor=survey.floor(family.structure, K) if floored else None,
+            ridge=0.0 if floored else float(self.reg_covar),
+            n_threads=_native.thread_count(self.n_threads),
+            rounding=500 * data.eps,
         )
 
-    def _stopping(self, survey: Survey, resumed: bool, started: float) -> Stopping:
-        stopping = Stopping(
-            MAX_ITER if self.max_iter == "auto" else int(self.max_iter),
-            param_tol=self.param_tol,
-            deadline=inf if self.max_time is None else started + self.max_time,
-            callback=self.callback,
-        )
-        if self.tol != "auto":
-            before = getattr(self, "lower_bound_", -inf) if resumed else -inf
-            return replace(stopping, tol=float(self.tol), resumed_from=before)
-        if self.param_tol is not None:
-            return stopping
-        return stopping.automatic(survey.n_observations, survey.row_weight)
-
-    def _starts(self, model: Mixture, survey: Survey, resumed: bool) -> Starts:
-        structure, K, d = model.family.structure, int(self.n_components), survey.data.n_columns
-        starts = Starts(model, survey, K, self.init_params, inputs.as_generator(self.random_state))
-        if resumed:
-            weights, components = self._current()
-            if (len(weights), components.structure) != (K, structure):
-                raise ValueError(
-                    f"warm_start cannot go from {len(weights)} {components.structure.name!r} "
-                    f"components to {K} {structure.name!r} ones."
-                )
-            starts.weights, starts.means = weights, components.means
-            starts.covariances = components.covariances
-            return starts
-        if self.weights_init is not None:
-            starts.weights = inputs.as_proportions("weights_init", self.weights_init, K)
-        if self.means_init is not None:
-            starts.means = inputs.as_floats("means_init", self.means_init, (K, d))
-        if self.precisions_init is not None:
-            starts.covariances = structure.invert(
-                inputs.as_positive_definite(
-                    "precisions_init", self.precisions_init, structure, K, d
-                )
+    def _resumed(self, X: Any, data: Rows) -> Values:
+        (weights, components), structure = self._check_columns(X, data), self._structure()
+        if (len(weights), components.structure) != (self.n_components, structure):
+            raise ValueError(
+                f"warm_start cannot go from {len(weights)} {components.structure.name!r} "
+                f"components to {self.n_components} {structure.name!r} ones."
             )
-        return starts
+        return {
+            "weights": weights,
+            "means": components.means,
+            "covariances": components.covariances,
+        }
+
+    def _given(self, d: int) -> Values:
+        structure, K, given = self._structure(), int(self.n_components), {}
+        if self.weights_init is not None:
+            given["weights"] = as_proportions("weights_init", self.weights_init, K)
+        if self.means_init is not None:
+            given["means"] = as_floats("means_init", self.means_init, (K, d))
+        if self.precisions_init is not None:
+            given["covariances"] = structure.invert(
+                as_positive_definite("precisions_init", self.precisions_init, structure, K, d)
+            )
+        return given

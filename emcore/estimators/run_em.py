@@ -4,9 +4,6 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import inf
-from numbers import Integral, Real
-from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -16,8 +13,8 @@ from emcore.em.audit import FLAT, GAP, AuditedClimb, Fall
 from emcore.em.climb import Climb
 from emcore.em.driver import Proposal, Race, Restart, run_each
 from emcore.em.progress import Progress
-from emcore.em.stopping import CONVERGED, MAX_ITER, Iteration, Stopping
-from emcore.estimators import inputs
+from emcore.em.stopping import CONVERGED, Iteration, Stopping
+from emcore.estimators import inputs, settings
 from emcore.estimators.diagnostics import FitWarning
 from emcore.models import trees
 from emcore.models.own import OwnModel, Whole
@@ -120,11 +117,10 @@ def run_em(
         With `params_`, `log_likelihood_`, `history_`, `n_iter_`, `n_e_steps_`, `converged_`,
         `stop_reason_`, `restarts_` and `summary()`.
     """
-    stopping = _stopping(tol, param_tol, max_iter, max_time, callback)
-    inputs.check_setting("n_init", n_init, Integral, 1, also=["auto"])
-    inputs.check_flag("accelerate", accelerate)
-    if not isinstance(verbose, np.bool_):
-        inputs.check_setting("verbose", verbose, Integral)
+    stopping = settings.read_stopping(tol, param_tol, max_iter, max_time, callback)
+    if stopping.tol is stopping.param_tol is None:
+        stopping = replace(stopping, gap=GAP, flat=FLAT)
+    settings.check_effort(n_init, accelerate, verbose)
     own, rng = OwnModel(model), inputs.as_generator(random_state)
     given = [] if start is None else [Proposal("given", partial(own.begin, start, data, rng))]
     count = (len(given) or N_STARTS) if n_init == "auto" else int(n_init)
@@ -171,24 +167,6 @@ class _AuditedRace(Race):
             self.doubts.append(climb.doubt)
 
 
-def _stopping(tol: Any, param_tol: Any, max_iter: Any, max_time: Any, callback: Any) -> Stopping:
-    inputs.check_setting("tol", tol, Real, also=["auto"])
-    inputs.check_setting("param_tol", param_tol, Real, also=[None])
-    inputs.check_setting("max_iter", max_iter, Integral, also=["auto"])
-    inputs.check_setting("max_time", max_time, Real, also=[None])
-    if not (callback is None or callable(callback)):
-        raise ValueError(f"callback must be a function or None, but is {callback!r}.")
-    stopping = Stopping(
-        MAX_ITER if max_iter == "auto" else int(max_iter),
-        tol=None if tol == "auto" else float(tol),
-        param_tol=param_tol,
-        deadline=inf if max_time is None else monotonic() + max_time,
-        callback=callback,
-    )
-    automatic = tol == "auto" and param_tol is None
-    return replace(stopping, gap=GAP, flat=FLAT) if automatic else stopping
-
-
 def _warn(race: _AuditedRace, best: Climb, stopping: Stopping) -> None:
     if race.falls:
         own_fall = best.fall if isinstance(best, AuditedClimb) else None
@@ -208,9 +186,4 @@ def _warn(race: _AuditedRace, best: Climb, stopping: Stopping) -> None:
             FitWarning,
             stacklevel=3,
         )
-    if best.stop_reason == "max_iter" and stopping.max_iter > 0:
-        warnings.warn(
-            f"The fit did not converge in {best.n_iter} iterations. Increase max_iter or tol.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+    settings.warn_if_unfinished(best, stopping, stacklevel=3)

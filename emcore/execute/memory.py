@@ -1,6 +1,7 @@
 """Rows in this process's memory, or mapped into it, summed by the threaded CPU kernels."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from math import isfinite
 from types import ModuleType
 from typing import Any
@@ -9,76 +10,155 @@ import numpy as np
 
 from emcore import _native
 from emcore.em.stats import Stats
+from emcore.execute import chunks
 from emcore.execute.rows import Output, Rows, check_finite
-from emcore.families.gaussian import Gaussians
-
-#: What the kernels read in place, in any layout.
-DTYPES = tuple(np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "u2", "u1"))
+from emcore.families.compiled import for_kernels
+from emcore.families.conditioning import pattern_keys
+from emcore.families.contract import Evaluable
+from emcore.families.reading import has_gaps
 
 # With fewer cells than this, deciding whether float32 is safe takes longer than it saves.
 MIN_FLOAT32_CELLS = 4096
 
 
 class MemoryRows(Rows):
-    """An executor that is its own single batch: the kernels cut it into blocks."""
+    """An executor that is its own single batch: the kernels cut it into blocks.
+
+    `values` is an array, or a CSR matrix. `base` is added to each row's log-density. Without
+    `float32`, the arithmetic is float64 for any values.
+    """
 
     def __init__(
         self,
-        values: np.ndarray,
+        values: Any,
         weights: np.ndarray | None = None,
         names: Sequence[object] | None = None,
         n_threads: int = 1,
+        labels: np.ndarray | None = None,
+        base: np.ndarray | None = None,
+        float32: bool = True,
     ) -> None:
-        super().__init__(values.shape, values.dtype == np.float32, weights, names)
+        super().__init__(values.shape, float32 and values.dtype == np.float32, weights, names)
         self.values = values
         self.n_threads = n_threads
+        self.labels = labels
+        self.base = base
+        #: Whether a pass has come upon a missing value.
+        self.gaps = False
         self._single = self.dtype == np.float32 and values.size >= MIN_FLOAT32_CELLS
 
     def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
         return expect(params, self)
 
     def accumulate(
-        self, weights: np.ndarray, components: Gaussians, hard: bool = False, moments: bool = True
+        self,
+        weights: np.ndarray,
+        components: Evaluable,
+        hard: bool = False,
+        moments: bool = True,
+        seed: int | None = None,
     ) -> Stats:
-        for module in self._builds(components):
-            log_likelihood, arrays = module.accumulate(
-                components.kernel(module, weights),
-                self.values,
-                self.weights,
-                self._scale,
-                self.total_weight,
-                hard,
-                moments,
-                self.n_threads,
-            )
-            if isfinite(log_likelihood) and (module.ITEMSIZE == 8 or np.isfinite(arrays[-1]).all()):
-                return Stats(log_likelihood, self.total_weight, arrays)
+        for module, kernel in self._kernels(weights, components):
+            if kernel is None:
+                total, arrays = chunks.accumulate(self, weights, components, hard, moments, seed)
+            else:
+                rows = self._by_pattern if moments and kernel.likes_runs else self
+                total, arrays = module.accumulate(
+                    kernel,
+                    for_kernels(rows.values),
+                    rows.weights,
+                    self._scale,
+                    self.total_weight,
+                    hard,
+                    moments,
+                    self.n_threads,
+                    rows.labels,
+                    seed,
+                )
+            if isfinite(total) and (module.ITEMSIZE == 8 or np.isfinite(arrays[-1]).all()):
+                base = 0.0 if self.base is None else self._base_total
+                return Stats(total + base, self.total_weight, arrays)
         self._refuse()
 
-    def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> np.ndarray:
-        for module in self._builds(components):
-            kernel = components.kernel(module, weights)
-            total, values = module.evaluate(kernel, self.values, what, self.n_threads)
+    def evaluate(
+        self,
+        weights: np.ndarray,
+        components: Evaluable,
+        what: Output,
+        out: np.ndarray | None = None,
+    ) -> np.ndarray:
+        for module, kernel in self._kernels(weights, components):
+            if kernel is None:
+                total, values = chunks.evaluate(self, weights, components, what)
+            else:
+                total, values = module.evaluate(
+                    kernel, for_kernels(self.values), what, self.n_threads, out
+                )
             if isfinite(total):
+                if self.base is not None and what in ("scores", "log_joint"):
+                    values += self.base if what == "scores" else self.base[:, None]
                 return values
         self._refuse()
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         values = self.values[rows].astype(np.float64, copy=False)
-        if not np.isfinite(values).all():
+        if np.isinf(values).any():
             self._refuse()
         return values
 
     def subset(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> "MemoryRows":
-        part = MemoryRows(self.values[rows], weights, self.names, self.n_threads)
-        part.whole = self
+        labels, base = (None if a is None else a[rows] for a in (self.labels, self.base))
+        whole = isinstance(rows, slice) and rows == slice(None)
+        values = self.values if whole else self.values[rows]
+        return self._derived(values, weights, labels, base)
+
+    def bare(self) -> "MemoryRows":
+        if self.labels is None and self.base is None:
+            return self
+        return self._derived(self.values, self.weights)
+
+    def points(self) -> "MemoryRows":
+        return self._filled or self.bare()
+
+    @cached_property
+    def _filled(self) -> "MemoryRows | None":
+        if not has_gaps(self.values):
+            return None
+        gaps, values = np.isnan(self.values), self.take(np.arange(self.n_rows))
+        means = np.nansum(values, axis=0) / np.maximum(self.n_rows - gaps.sum(axis=0), 1)
+        return MemoryRows(np.where(gaps, means, values), self.weights, self.names, self.n_threads)
+
+    def _derived(self, values: Any, weights: np.ndarray | None, *attached: Any) -> "MemoryRows":
+        part = MemoryRows(values, weights, self.names, self.n_threads, *attached)
+        part.whole, part.gaps = self, self.gaps
         return part
 
-    def _builds(self, components: Gaussians) -> Iterator[ModuleType]:
-        """float32 arithmetic where it is safe, and float64 if not or if that overflows."""
-        if self._single and components.fits_float32():
-            yield _native.kernels(single=True)
-        yield _native.kernels()
+    @cached_property
+    def _base_total(self) -> float:
+        assert self.base is not None
+        return float((self.base if self.weights is None else self.base * self.weights).sum())
+
+    @cached_property
+    def _by_pattern(self) -> "MemoryRows":
+        """A copy in which rows with the same gaps are adjacent. Sums do not heed the order."""
+        order = np.argsort(pattern_keys(np.isnan(self.values)), kind="stable")
+        weights, labels = (None if a is None else a[order] for a in (self.weights, self.labels))
+        return MemoryRows(self.values.take(order, axis=0), weights, labels=labels)
+
+    def _kernels(
+        self, weights: np.ndarray, components: Evaluable
+    ) -> Iterator[tuple[ModuleType, Any]]:
+        """The fastest first. Each later one serves if the one before gives no finite result."""
+        exact = _native.kernels()
+        if not self.gaps:
+            single = self._single and components.fits_float32()
+            module = _native.kernels(single)
+            yield module, components.kernel(module, weights, self.values, False)
+            self.gaps = has_gaps(self.values)
+            if not (single or self.gaps):
+                return
+        yield exact, components.kernel(exact, weights, self.values, self.gaps)
 
     def _check_values(self) -> None:
-        check_finite(self.values, self.names)
+        if isinstance(self.values, np.ndarray):
+            check_finite(self.values, self.names, gaps=True)

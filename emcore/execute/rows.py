@@ -7,8 +7,10 @@ from typing import Any, Literal, NoReturn, Protocol
 
 import numpy as np
 
+from emcore.checks import name_column
 from emcore.em.stats import Stats
-from emcore.families.gaussian import Gaussians
+from emcore.families.contract import Evaluable
+from emcore.families.reading import LARGEST
 
 #: For each row: its log-density; its most likely component; and, for each component, its
 #: posterior probability or log(weight × density).
@@ -16,24 +18,34 @@ Output = Literal["scores", "labels", "posterior", "log_joint"]
 
 #: Rows handled at a time wherever NumPy would otherwise make an array as long as the data.
 CHUNK_ROWS = 1 << 18
-LARGEST = 1e150
-
 
 # The rounding error of a log-likelihood relative to its size, in float32 and float64.
 ROUNDING = {True: 2e-8, False: 1e-13}
 
 
 class Batch(Protocol):
-    """Rows that one device can reach. A value that is not finite raises ValueError."""
+    """Rows that one device can reach. A value that it cannot take raises ValueError."""
 
     def accumulate(
-        self, weights: np.ndarray, components: Gaussians, hard: bool = False, moments: bool = True
+        self,
+        weights: np.ndarray,
+        components: Evaluable,
+        hard: bool = False,
+        moments: bool = True,
+        seed: int | None = None,
     ) -> Stats:
-        """The fused E-step of a mixture. Without `moments`, the only array is the counts."""
+        """The fused E-step of a mixture. Without `moments`, only the counts are needed.
+
+        Each row goes whole to its likeliest component if `hard`, or with a `seed` to a drawn one.
+        """
 
 
 class Rows(ABC):
     """An executor over the rows of a matrix. `weights` are float64, or None if all are 1."""
+
+    #: Each row's component, or -1, if any is known. Only `accumulate` heeds them.
+    labels: np.ndarray | None = None
+    n_threads = 1
 
     def __init__(
         self,
@@ -60,10 +72,10 @@ class Rows(ABC):
         """The sum of `expect(params, batch)` over all batches."""
 
     @abstractmethod
-    def evaluate(self, weights: np.ndarray, components: Gaussians, what: Output) -> np.ndarray:
+    def evaluate(self, weights: np.ndarray, components: Any, what: Output) -> np.ndarray:
         """One output for all rows, in order."""
 
-    def answer(self, weights: np.ndarray, components: Gaussians, what: Output) -> Any:
+    def answer(self, weights: np.ndarray, components: Any, what: Output) -> Any:
         """`evaluate` for a user: in the precision and kind of array that the rows came in."""
         values = self.evaluate(weights, components, what)
         with np.errstate(over="ignore"):
@@ -71,11 +83,19 @@ class Rows(ABC):
 
     @abstractmethod
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """The values of some rows, as a finite float64 array."""
+        """The values of some rows, as a float64 array with no infinities."""
 
     @abstractmethod
     def subset(self, rows: np.ndarray | slice, weights: np.ndarray | None) -> "Rows":
         """Some rows, with new weights, on the same device."""
+
+    def bare(self) -> "Rows":
+        """The same matrix and weights, with nothing else attached to the rows."""
+        return self
+
+    def points(self) -> "Rows":
+        """`bare`, with each gap filled by its column's mean. For few rows: it may copy them."""
+        return self
 
     @abstractmethod
     def _check_values(self) -> None:
@@ -120,20 +140,20 @@ def draw_rows(
     return rows, times.astype(float)
 
 
-def name_column(names: Sequence[object] | None, j: int) -> str:
-    return f"column {j}" if names is None else f"column {names[j]!r}"
-
-
-def check_finite(values: np.ndarray, names: Sequence[object] | None, first_row: int = 0) -> None:
-    """Raise a ValueError that names the first value that is not finite or is beyond LARGEST."""
+def check_finite(
+    values: np.ndarray, names: Sequence[object] | None, first_row: int = 0, gaps: bool = False
+) -> None:
+    """Raise a ValueError that names the first value beyond LARGEST, or NaN unless `gaps`."""
     step = max(1, CHUNK_ROWS // values.shape[1])
     for start in range(0, len(values), step):
-        good = np.abs(values[start : start + step], dtype=np.float64) <= LARGEST
-        if not good.all():
-            i, j = np.argwhere(~good)[0]
+        sizes = np.abs(values[start : start + step], dtype=np.float64)
+        bad = sizes > LARGEST if gaps else ~(sizes <= LARGEST)
+        if bad.any():
+            i, j = np.argwhere(bad)[0]
             value, place = values[start + i, j], f"row {first_row + start + i}"
             place += f", {name_column(names, j)}"
             if np.isfinite(value):
                 raise ValueError(f"X has {value:g} in {place}, and its square overflows. Rescale.")
-            kind = "NaN (a missing value)" if np.isnan(value) else "infinity"
-            raise ValueError(f"X contains {kind} in {place}. Drop or fill such rows first.")
+            if np.isinf(value):
+                raise ValueError(f"X contains infinity in {place}. Drop it, or make it NaN.")
+            raise ValueError(f"X contains NaN in {place}. Missing values need device='cpu'.")

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emcore import _native
+from emcore.checks import as_floats, check_setting
 
 # The tied kernel loses reach² roundings. These keep that loss near 1e-4 and 1e-11.
 MAX_TIED_REACH = {4: 30.0, 8: 300.0}
@@ -90,6 +91,19 @@ class Structure(ABC):
     ) -> Any:
         """The compiled E-step for these parameters."""
 
+    @abstractmethod
+    def pool(self, second: np.ndarray) -> np.ndarray:
+        """Each component's second moments, (K, d, d) or (K, d), summed to this shape."""
+
+    @abstractmethod
+    def each(self, values: np.ndarray, n_components: int, d: int) -> np.ndarray:
+        """Covariances or factors, one for each component: (K, d, d) if matrices, else (K, d)."""
+
+    def log_determinants(self, factors: np.ndarray, n_components: int, d: int) -> np.ndarray:
+        """Of each component's covariance."""
+        each = self.each(factors, n_components, d)
+        return -2 * np.log(each.diagonal(0, 1, 2) if self.matrices else each).sum(axis=1)
+
     def factorize(
         self, covariances: np.ndarray, floor: np.ndarray | None = None, n_threads: int = 1
     ) -> Factored:
@@ -158,6 +172,13 @@ class Matrices(Structure):
     def from_variances(self, variances: np.ndarray, n_components: int) -> np.ndarray:
         return np.broadcast_to(np.diag(variances), self.shape(n_components, len(variances))).copy()
 
+    def pool(self, second: np.ndarray) -> np.ndarray:
+        second = second.reshape(-1, second.shape[1], second.shape[1])
+        return second.sum(axis=0) if self.shared else np.ascontiguousarray(second)
+
+    def each(self, values: np.ndarray, n_components: int, d: int) -> np.ndarray:
+        return np.tile(values, (n_components, 1, 1)) if self.shared else values
+
     def outer(self, vectors: np.ndarray) -> np.ndarray:
         return vectors[:, :, None] * vectors[:, None, :]
 
@@ -225,6 +246,13 @@ class Variances(Structure):
         shape = self.shape(n_components, len(variances))
         return np.full(shape, variances if self.by_column else variances.mean())
 
+    def pool(self, second: np.ndarray) -> np.ndarray:
+        second = second.diagonal(0, 1, 2).copy() if second.ndim == 3 else second
+        return second if self.by_column else second.sum(axis=1)
+
+    def each(self, values: np.ndarray, n_components: int, d: int) -> np.ndarray:
+        return values if self.by_column else values[:, None].repeat(d, axis=1)
+
     def outer(self, vectors: np.ndarray) -> np.ndarray:
         return vectors**2 if self.by_column else (vectors**2).mean(axis=1)
 
@@ -241,6 +269,26 @@ class Variances(Structure):
         self, module: ModuleType, weights: np.ndarray, means: np.ndarray, factors: np.ndarray
     ) -> Any:
         return module.Diagonal(weights, means, factors)
+
+
+def as_positive_definite(
+    name: str, value: Any, structure: Structure, n_components: int, d: int
+) -> np.ndarray:
+    """Covariances or precisions in the shape of `structure`."""
+    values = as_floats(name, value, structure.shape(n_components, d))
+    if structure.matrices:
+        scale = np.sqrt(np.abs(structure.diagonals(values)))
+        mirrored = values.swapaxes(-1, -2)
+        uneven = np.abs(values - mirrored) > 1e-5 * scale[..., None] * scale[..., None, :]
+        if uneven.any():
+            place = np.argwhere(uneven)[0].tolist()
+            raise ValueError(f"{name} should be symmetric, but is not at {place}.")
+        values = (values + mirrored) / 2
+    try:
+        structure.factorize(values)
+    except np.linalg.LinAlgError as error:
+        raise ValueError(f"{name} is invalid: {error}.") from None
+    return values
 
 
 def _raise_to_floor(matrices: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -262,3 +310,10 @@ TIED = Matrices("tied", matrices=True, shared=True)
 DIAGONAL = Variances("diag", matrices=False, shared=False, by_column=True)
 SPHERICAL = Variances("spherical", matrices=False, shared=False, by_column=False)
 STRUCTURES: dict[str, Structure] = {s.name: s for s in (FULL, TIED, DIAGONAL, SPHERICAL)}
+
+
+def find_structure(covariance_type: Any) -> Structure:
+    if isinstance(covariance_type, Structure):
+        return covariance_type
+    check_setting("covariance_type", covariance_type, also=STRUCTURES)
+    return STRUCTURES[covariance_type]

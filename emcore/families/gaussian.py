@@ -1,100 +1,195 @@
 """The Gaussian family."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from emcore import _native
-from emcore.families.covariance import Structure
+from emcore.checks import as_floats, as_shaped
+from emcore.families import conditioning
+from emcore.families.compiled import Compiled, shape_of
+from emcore.families.contract import Encoded, Held, Scales, Sums, Values
+from emcore.families.covariance import Structure, as_positive_definite, find_structure
+from emcore.families.domains import REAL
+from emcore.families.gaussian_prior import MeanPrior, SpreadPrior
+from emcore.families.gaussians import Gaussians
+from emcore.families.reading import read_sides, side_by_side, standardized
+from emcore.families.spurious import columns_that_count, spurious
 
-# float32 arithmetic is used only within these bounds, where it costs about 1e-4 sd at worst.
-MAX_FLOAT32_OFFSET = 2e3  # |mean| in conditional standard deviations
-MAX_FLOAT32_CONDITION = 1e4  # variance over conditional variance
-MAX_FLOAT32_VARIANCE = 1e24  # and its reciprocal: squares must stay in range
-
-
-class Gaussians(NamedTuple):
-    """The parameters of K components: contiguous float64 arrays that are never changed."""
-
-    structure: Structure
-    means: np.ndarray
-    covariances: np.ndarray
-    factors: np.ndarray
-    floored: np.ndarray | None = None
-
-    def kernel(self, module: ModuleType, weights: np.ndarray) -> Any:
-        return self.structure.kernel(module, weights, self.means, self.factors)
-
-    def fits_float32(self) -> bool:
-        """Whether float32 arithmetic can resolve these components."""
-        variances = self.structure.diagonals(self.covariances)
-        precisions = self.structure.precision_diagonals(self.factors)
-        return bool(
-            max(variances.max(), precisions.max()) < MAX_FLOAT32_VARIANCE
-            and (variances * precisions).max() < MAX_FLOAT32_CONDITION
-            and (np.abs(self.means) * np.sqrt(precisions)).max() < MAX_FLOAT32_OFFSET
-        )
-
-    def n_parameters(self, n_components: int) -> int:
-        d = self.means.shape[1]
-        return n_components * d + self.structure.n_parameters(n_components, d)
-
-    def distances(self, row: np.ndarray) -> np.ndarray:
-        """Squared, from each component to one row, in that component's standard deviations."""
-        return (self.structure.whiten(row - self.means, self.factors) ** 2).sum(axis=1)
-
-    def sample(self, k: int, n: int, rng: np.random.Generator) -> np.ndarray:
-        noise = rng.standard_normal((n, self.means.shape[1]))
-        return self.means[k] + self.structure.colour(noise, self.factors, k)
+if TYPE_CHECKING:
+    from emcore.table import Table
 
 
-@dataclass(frozen=True)
-class Gaussian:
-    """How Gaussian components are estimated.
+class Gaussian(Compiled):
+    """Normal rows. Parameters: `means` (K, d), and `covariances` in scikit-learn's shapes.
 
-    Statistics are `(counts, first, second)`: moments about each component's current mean, since
-    raw moments lose everything to a large offset. `second` has the shape of the covariances.
+    `covariance_type` is "full", "tied", "diag" or "spherical". `censored` names the columns that
+    say which values are censored; or pass `censored=` along with `X`.
     """
 
-    structure: Structure
+    domains = {"means": REAL, "covariances": REAL}
+    extras = ("censored",)
     #: The least variance in each column's direction, or None.
     floor: np.ndarray | None = None
     #: Added to every variance after each M-step.
-    ridge: float = 0.0
-    n_threads: int = 1
+    ridge = 0.0
+    n_threads = 1
     #: A bound on the relative error of the statistics.
-    rounding: float = 1e-13
+    rounding = 1e-13
+    #: The directions in which the data as a whole is at the floor.
+    flat = 0
+    centre: np.ndarray
+    spreads: np.ndarray
+
+    def __init__(
+        self, covariance_type: Any = "full", censored: str | list[str] | None = None
+    ) -> None:
+        self.structure: Structure = find_structure(covariance_type)
+        self.covariance_type = self.structure.name
+        self.censored = censored
+
+    def read(self, table: "Table") -> Encoded:
+        return self.encode(table.without(self.censored), table, self.censored)
+
+    def encode(self, own: "Table", table: "Table", censored: Any) -> Encoded:
+        """The values are `own`, and their sides come with `table`."""
+        family, X = self.seeing(own), self.transformed(own)
+        sides = read_sides(table, censored, X, self.columns is None)
+        if sides is not None and self.structure.matrices and X.shape[1] > 1:
+            raise ValueError(
+                "Several censored columns must be independent within a component. Use "
+                "covariance_type='diag', or give each its own family in a Product."
+            )
+        return Encoded(family.using(is_censored=sides is not None), side_by_side(X, sides))
+
+    def transformed(self, table: "Table") -> np.ndarray:
+        X = table.numbers()
+        self.support.scan(X, table, self)
+        return X
+
+    def adapt(self, scales: Scales, n_components: int) -> Self:
+        scales = scales.columns(0, self.d, self.columns)
+        floor = scales.floor(self.structure, n_components)
+        floored = scales.whole(self.structure, floor).floored
+        return self.scaled(scales, floor=floor, flat=0 if floored is None else int(floored[0]))
+
+    def scaled(self, scales: Scales, **attributes: Any) -> Self:
+        return self.using(
+            centre=scales.centre,
+            spreads=scales.spreads,
+            n_threads=scales.n_threads,
+            rounding=500 * scales.eps,
+            **attributes,
+        )
+
+    def infer(self, values: Mapping[str, Any]) -> Self:
+        shape = shape_of(values, "means")
+        return self.with_columns(shape[1] if len(shape) > 1 else 1)
+
+    def shapes(self, K: int) -> dict[str, tuple[int, ...]]:
+        return {"means": (K, self.d), "covariances": self.structure.shape(K, self.d)}
+
+    def is_shared(self, name: str) -> bool:
+        return name == "covariances" and self.structure.shared
+
+    def n_free(self, name: str) -> int:
+        return self.d if name == "means" else self.structure.n_parameters(1, self.d)
+
+    def check(self, name: str, value: Any, K: int, title: str) -> np.ndarray:
+        """One number stands for that variance in every column."""
+        if name == "means":
+            return super().check(name, value, K, title)
+        if np.isscalar(value):
+            value = self.structure.from_variances(np.full(self.d, as_floats(title, value, ())), K)
+        value = as_shaped(title, value, self.structure.shape(K, self.d))
+        return as_positive_definite(title, value, self.structure, K, self.d)
+
+    def constrain(self, held: Mapping[str, Held], prior: Mapping[str, Any], K: int) -> Self:
+        family = super().constrain(held, prior, K)
+        if "covariances" not in held or self.floor is None:
+            return family
+        # The floor must leave alone what is held.
+        precisions = self.structure.diagonals(self.structure.invert(held["covariances"].values))
+        pressure = (precisions * self.floor).sum(axis=-1).max()
+        return family.using(floor=self.floor / max(1, 10 * pressure))
+
+    def check_prior(self, name: str, value: Any, K: int) -> Any:
+        if name == "means":
+            return MeanPrior.given(value, self.d)
+        return SpreadPrior.given(value, self.structure, self.d)
+
+    def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
+        """That of Fraley & Raftery (2007)."""
+        scales = scales.columns(0, self.d, self.columns)
+        whole, n = scales.whole(self.structure, None), scales.n_observations
+        covariance = whole.covariances if self.structure.shared else whole.covariances[0]
+        scale = covariance * n / max(n - 1, 1) / K ** (2 / self.d)
+        return {"means": (whole.means[0], 0.01), "covariances": (scale, self.d + 2)}
+
+    def log_prior(self, params: Gaussians) -> float:
+        return sum(part.log_density(params) for part in self.prior.values())
+
+    def kernel(
+        self, module: ModuleType, weights: np.ndarray, params: Gaussians, X: Any, gaps: bool
+    ) -> Any:
+        return params.kernel(module, weights, X, gaps)
+
+    def guess(self, K: int) -> Values:
+        spreads = self.structure.from_variances(self.spreads, K)
+        return {"means": np.tile(self.centre, (K, 1)), "covariances": spreads}
+
+    def build(self, values: Values) -> Gaussians:
+        return self.components(values["means"], values["covariances"])
+
+    def named(self, params: Gaussians) -> Values:
+        return {"means": params.means, "covariances": params.covariances}
 
     def components(self, means: np.ndarray, covariances: np.ndarray) -> Gaussians:
         """Raises LinAlgError if a covariance is singular and there is no floor."""
-        structure = self.structure
-        return Gaussians(
-            structure, means, *structure.factorize(covariances, self.floor, self.n_threads)
-        )
+        if self.held:
+            means, covariances = self.hold("means", means), self.hold("covariances", covariances)
+        try:
+            factored = self.structure.factorize(covariances, self.floor, self.n_threads)
+        except np.linalg.LinAlgError as error:
+            raise np.linalg.LinAlgError(f"the covariance of {error}") from None
+        return Gaussians(self.structure, means, *factored, self.is_censored)
 
-    def maximize(self, arrays: tuple[np.ndarray, ...], current: Gaussians) -> Gaussians:
-        """The M-step. A component with no weight keeps its parameters."""
-        return self.components(*self.estimate(arrays, current))
+    def maximize(self, counts: np.ndarray, stats: Sums, params: Gaussians) -> Gaussians:
+        """The statistics are moments about the current means, since raw ones lose everything to
+        a large offset. The second has the shape of the covariances."""
+        return self.components(*self.estimate(counts, counts, stats, params))
+
+    update = maximize
 
     def estimate(
-        self, arrays: tuple[np.ndarray, ...], current: Gaussians
+        self, counts: np.ndarray, divisors: np.ndarray, stats: Sums, current: Gaussians
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Its means and covariances, before the floor."""
-        structure = self.structure
+        """The M-step before the floor. `counts` divide first moments, and `divisors` second."""
+        first, second = stats
+        for part in self.prior.values():
+            counts, divisors = part.add_counts(counts, divisors)
+            first, second = part.add_moments(first, second, current)
+        if "means" in self.held:
+            first = first * ~self.held["means"].mask[:, None]
         return _native.updates().estimate(
-            *arrays,
+            counts,
+            divisors,
+            first,
+            second,
             current.means,
             current.covariances,
-            structure.matrices,
-            structure.shared,
+            self.structure.matrices,
+            self.structure.shared,
             self.ridge,
             self.rounding,
         )
 
+    def flatten(self, params: Gaussians) -> list[np.ndarray]:
+        return [params.means, params.covariances]
+
     def unflatten(self, vector: np.ndarray, near: Gaussians) -> Gaussians | None:
-        """From means and covariances, flat. None unless they are valid."""
         size = near.means.size
         means = vector[:size].reshape(near.means.shape)
         covariances = vector[size:].reshape(near.covariances.shape)
@@ -102,9 +197,9 @@ class Gaussian:
         # overshot, and the spike that it makes would never widen again.
         if near.floored is None:
             factors = self.structure.clear_factors(covariances, self.floor, self.n_threads)
-            return (
-                None if factors is None else Gaussians(near.structure, means, covariances, factors)
-            )
+            if factors is None:
+                return None
+            return Gaussians(near.structure, means, covariances, factors, None, near.censored)
         try:
             result = self.components(means, covariances)
         except np.linalg.LinAlgError:
@@ -112,17 +207,26 @@ class Gaussian:
         return result if result.floored is None or (result.floored <= near.floored).all() else None
 
     def gradient(
-        self, counts: np.ndarray, current: Gaussians, em_step: np.ndarray, out: np.ndarray
+        self,
+        counts: np.ndarray,
+        stats: Sums,
+        params: Gaussians,
+        em_step: np.ndarray,
+        out: np.ndarray,
+        divisors: np.ndarray | None = None,
     ) -> None:
-        structure = self.structure
+        divisors = counts if divisors is None else divisors
+        for part in self.prior.values():
+            counts, divisors = part.add_counts(counts, divisors)
         _native.updates().gaussian_gradient(
             counts,
-            current.factors,
+            divisors,
+            params.factors,
             em_step,
             out,
-            current.means.shape[1],
-            structure.matrices,
-            structure.shared,
+            params.means.shape[1],
+            self.structure.matrices,
+            self.structure.shared,
             self.n_threads,
         )
 
@@ -134,3 +238,41 @@ class Gaussian:
             (np.abs(after.means - before.means) / sd).max(),
             (np.abs(after.covariances - before.covariances) / unit).max(),
         )
+
+    def features(self, X: Any) -> np.ndarray:
+        X = X[:, : self.d]
+        if self.covariance_type == "spherical":
+            return standardized(X) * np.sqrt(self.spreads / self.spreads.mean())
+        return standardized(X)
+
+    @property
+    def least_rows(self) -> int:
+        return columns_that_count(self.structure, self.d) + 2
+
+    @property
+    def can_collapse(self) -> bool:
+        held = self.held.get("covariances")
+        return "covariances" not in self.prior and (held is None or not held.mask.all())
+
+    def degenerate(self, params: Gaussians, rows: np.ndarray) -> np.ndarray:
+        if not self.can_collapse:
+            return rows < 0.5
+        return spurious(params, rows, params.floored, self.flat)
+
+    def moments(
+        self, table: "Table", Y: np.ndarray, params: Gaussians, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        filled = conditioning.fill(Y, params, k)
+        return filled.values, filled.variances
+
+    def draw(
+        self, table: "Table", Y: np.ndarray, params: Gaussians, labels: np.ndarray, rng: Any
+    ) -> np.ndarray:
+        return conditioning.draw(Y, params, labels, rng)
+
+    def reduce(self, params: Gaussians, kept: list[int], row: np.ndarray) -> tuple[Self, Values]:
+        means, covariances = conditioning.reduce(params, kept, row)
+        return self.keeping(kept), {"means": means, "covariances": covariances}
+
+    def keeping(self, kept: list[int], **attributes: Any) -> Self:
+        return super().keeping(kept, floor=None, censored=None, **attributes)

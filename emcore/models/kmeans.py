@@ -10,7 +10,8 @@ from emcore.em.stats import Stats
 from emcore.em.stopping import Stopping
 from emcore.execute.rows import Batch, Rows
 from emcore.families.covariance import Structure
-from emcore.families.gaussian import Gaussian, Gaussians
+from emcore.families.gaussian import Gaussian
+from emcore.families.gaussians import Gaussians
 from emcore.models.mixture import MixtureParams
 
 
@@ -62,6 +63,7 @@ class KMeans(Model):
         Each centre is a row drawn in proportion to its squared distance from the nearest centre
         so far; if `greedy`, the best of a few such draws.
         """
+        data = data.points()
         weights = np.ones(data.n_rows) if data.weights is None else data.weights
         n_draws = 2 + int(log(n_centres)) if greedy else 1
         centres = np.empty((n_centres, data.n_columns))

@@ -1,6 +1,6 @@
 """A mixture: each row comes from one of K components, chosen with fixed probabilities."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,23 +8,33 @@ from emcore import _native
 from emcore.em.protocols import Collapse, Model
 from emcore.em.stats import Stats
 from emcore.execute.rows import Batch
-from emcore.families.gaussian import Gaussian, Gaussians
+from emcore.families.base import Family
+from emcore.families.gaussian import Gaussian
+from emcore.models.proportions import Proportions
+
+FREE = Proportions()
 
 
 class MixtureParams(NamedTuple):
     weights: np.ndarray
-    components: Gaussians
+    components: Any
 
 
 class Mixture(Model):
     """As a vector, the parameters are log-weights and then the family's own."""
 
-    has_vector = True
-
-    def __init__(self, family: Gaussian) -> None:
+    def __init__(self, family: Family, proportions: Proportions = FREE) -> None:
         self.family = family
+        self.proportions = proportions
+        self.has_vector = family.has_vector
         # With a ridge the M-step maximises nothing, and EM's fixed point is not a maximum.
-        self.monotone = self.has_gradient = not family.ridge
+        self.monotone = not (isinstance(family, Gaussian) and family.ridge)
+        self.has_gradient = self.monotone and family.has_gradient
+
+    @property
+    def gaussian(self) -> Gaussian:
+        assert isinstance(self.family, Gaussian)
+        return self.family
 
     def expect(self, params: MixtureParams, batch: Batch) -> Stats:
         return batch.accumulate(params.weights, params.components)
@@ -37,37 +47,44 @@ class Mixture(Model):
         return batch.accumulate(params.weights, params.components, hard=True)
 
     def maximize(self, stats: Stats, params: MixtureParams) -> MixtureParams:
-        try:
-            components = self.family.maximize(stats.arrays, params.components)
-        except np.linalg.LinAlgError as error:
-            raise _collapse(error) from None
         counts = stats.arrays[0]
-        return MixtureParams(counts / sum(counts.tolist()), components)
+        try:
+            components = self.family.update(counts, stats.arrays[1:], params.components)
+        except np.linalg.LinAlgError as error:
+            raise Collapse(str(error)) from None
+        return MixtureParams(self.proportions.maximize(counts), components)
+
+    def log_prior(self, params: MixtureParams) -> float:
+        return self.proportions.log_prior(params.weights) + self.family.log_prior(params.components)
+
+    def build(self, weights: np.ndarray, values: dict[str, np.ndarray]) -> MixtureParams:
+        """With whatever is held in its place."""
+        if self.proportions.held is not None:
+            weights = self.proportions.hold(weights)
+        try:
+            return MixtureParams(weights, self.family.build(values))
+        except np.linalg.LinAlgError as error:
+            raise Collapse(str(error)) from None
 
     def assemble(
         self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
     ) -> MixtureParams:
-        try:
-            return MixtureParams(weights, self.family.components(means, covariances))
-        except np.linalg.LinAlgError as error:
-            raise _collapse(error) from None
+        return self.build(weights, {"means": means, "covariances": covariances})
 
     def flatten(self, params: MixtureParams) -> np.ndarray:
-        weights, components = params
-        return _native.updates().flatten(weights, components.means, components.covariances)
+        return _native.updates().flatten(params.weights, *self.family.flatten(params.components))
 
     def unflatten(self, vector: np.ndarray, near: MixtureParams) -> MixtureParams | None:
-        weights = _native.updates().unflatten_weights(vector, near.weights)
+        weights = self.proportions.unflatten(vector, near.weights)
         if weights is None:
             return None
         components = self.family.unflatten(vector[len(weights) :], near.components)
         return None if components is None else MixtureParams(weights, components)
 
     def gradient(self, stats: Stats, params: MixtureParams, em_step: np.ndarray) -> np.ndarray:
-        counts = stats.arrays[0]
-        K = len(counts)
-        gradient = _native.updates().weight_gradient(counts, params.weights, len(em_step))
-        self.family.gradient(counts, params.components, em_step[K:], gradient[K:])
+        counts, K = stats.arrays[0], len(params.weights)
+        gradient = self.proportions.gradient(counts, params.weights, len(em_step))
+        self.family.gradient(counts, stats.arrays[1:], params.components, em_step[K:], gradient[K:])
         return gradient
 
     def change(self, before: MixtureParams, after: MixtureParams) -> float:
@@ -77,5 +94,25 @@ class Mixture(Model):
         )
 
 
-def _collapse(error: np.linalg.LinAlgError) -> Collapse:
-    return Collapse(f"the covariance of {error}")
+class HardMixture(Mixture):
+    """Classification EM. Its objective counts each row under its own component alone."""
+
+    def __init__(self, family: Family, proportions: Proportions) -> None:
+        super().__init__(family, proportions)
+        self.has_vector = self.has_gradient = False
+
+    expect = score = Mixture.classify
+
+
+class StochasticMixture(Mixture):
+    """Stochastic EM: each row goes whole to a component drawn from its posterior."""
+
+    stochastic = True
+
+    def __init__(self, family: Family, proportions: Proportions, rng: np.random.Generator) -> None:
+        super().__init__(family, proportions)
+        self.has_vector = self.has_gradient = self.monotone = False
+        self._rng = rng
+
+    def expect(self, params: MixtureParams, batch: Batch) -> Stats:
+        return batch.accumulate(*params, seed=int(self._rng.integers(2**62)))

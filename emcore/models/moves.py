@@ -1,12 +1,7 @@
-"""Ways out of a mixture's local optimum: merge two components, and use the freed one elsewhere.
-
-It goes either to split a third in two, or to a row that the mixture explains poorly. What each
-merge would cost and each use would gain is estimated on the data, all else held fixed.
-"""
+"""The moves of a Gaussian mixture, made on its parameters."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,19 +12,18 @@ from emcore.em.stopping import Stopping
 from emcore.execute.rows import Rows
 from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.parts import Parts
+from emcore.models.plans import (
+    TABLE_CELLS,
+    Use,
+    choose,
+    cuts,
+    density_ratios,
+    find_partners,
+    replacement_gains,
+)
 
 N_INSERTIONS = 12
 INSERTION_WEIGHTS = np.array([0.002, 0.02, 0.1])
-#: Cells of the rows-by-components tables that are held at a time.
-TABLE_CELLS = 1 << 18
-
-
-class Use(NamedTuple):
-    gain: float
-    origin: str
-    #: The component that `parts` replaces, or -1.
-    replaces: int
-    parts: Parts
 
 
 class Moves:
@@ -42,7 +36,7 @@ class Moves:
         self.parts = Parts.of(params)
         self.K = len(params.weights)
         self.row_weights = np.ones(data.n_rows) if data.weights is None else data.weights
-        self.values = data.take(np.arange(data.n_rows))
+        self.values = data.points().take(np.arange(data.n_rows))
         self.labels = data.evaluate(*params, "labels")
 
     def proposals(self, doubt: float, steps: int) -> Iterator[Proposal]:
@@ -50,15 +44,12 @@ class Moves:
 
         Halves settle for `steps` iterations before their gain is judged.
         """
-        partners = self._partners()
+        partners = find_partners(self.params, self.data, self.labels, self.K)
         merged = self.parts.merge(partners)
         scores = self.data.evaluate(*self.params, "scores").astype(float)
         halves, inserted = self._settled_halves(steps), self._insertions(scores)
         costs, uses = self._estimate(scores, partners, merged, halves, inserted)
-        pairs = {frozenset((k, partners[k])): k for k in np.argsort(-costs).tolist()}
-        merges = sorted(pairs.values(), key=costs.__getitem__)
         self.usual_split_gain = float(np.median([use.gain for use in uses[: self.K]]))
-        uses.sort(key=lambda use: -use.gain)
 
         def propose(chosen: list[tuple[int, Use]]) -> Proposal:
             gone = [at for k, use in chosen for at in (k, partners[k], use.replaces)]
@@ -68,48 +59,13 @@ class Moves:
             parts = Parts.join([self.parts.without(gone), *added])
             return Proposal(chosen[0][1].origin, partial(parts.params, self.model))
 
-        # First, at once, all that promise a gain and do not touch each other.
-        bulk: list[tuple[int, Use]] = []
-        touched: set[int] = set()
-        for use in uses:
-            busy = touched | {use.replaces}
-            k = next((k for k in merges if busy.isdisjoint((k, partners[k]))), None)
-            if use.replaces not in touched and k is not None and use.gain > costs[k]:
-                bulk.append((k, use))
-                touched |= {k, partners[k], use.replaces}
-        if len(bulk) > 1:
-            yield propose(bulk)
-        # Then singly. The estimates are rough, so a merge that has had its turn steps back.
-        ranks = {k: max(costs[k], 0) + 0.3 * abs(uses[0].gain) for k in merges[: 4 + self.K // 4]}
-        splits = [use for use in uses if use.replaces >= 0][: 2 + self.K // 3]
-        insertions = [use for use in uses if use.replaces < 0][:2]
-        for use in sorted(splits + insertions, key=lambda use: -use.gain):
-            weights = self.parts.weights
-            # The lighter of a pair cannot stand for both.
-            free = [
-                k
-                for k in ranks
-                if costs[k] < max(doubt, 1.5 * use.gain)
-                and use.replaces != min(k, partners[k], key=weights.__getitem__)
-            ]
-            if free:
-                k = min(free, key=ranks.__getitem__)
-                ranks[k] *= 1.5
-                yield propose([(k, use)])
+        return map(propose, choose(costs, partners, uses, self.parts.weights, doubt))
 
     def halves(self) -> Parts:
         """Each component's two halves, k and K + k, by 2-means on its rows from a random cut."""
-        order = np.argsort(self.labels, kind="stable")
-        labels, weights = self.labels[order], self.row_weights[order]
-        held, starts = np.unique(labels, return_index=True)
         unit = np.sqrt(np.median(self.parts.variances, axis=0))
-        offsets = (self.values[order] - self.parts.means[labels]) / unit
-        shifts = np.zeros_like(self.parts.means)
-        shifts[held] = offsets[self.rng.integers(starts, [*starts[1:], len(labels)])]
-        totals = np.add.reduceat(weights, starts)[:, None] + 1e-300
-        for _ in range(self.rng.integers(2, 5)):
-            sides = np.copysign(weights, np.einsum("ij,ij->i", offsets, shifts[labels]))
-            shifts[held] = np.add.reduceat(offsets * sides[:, None], starts) / totals
+        offsets = (self.values - self.parts.means[self.labels]) / unit
+        shifts = cuts(offsets, self.labels, self.row_weights, self.K, self.rng)
         return self.parts.split(shifts * unit, self.params.components.factors)
 
     def _settled_halves(self, steps: int) -> Parts:
@@ -139,20 +95,6 @@ class Moves:
         """The component of median volume."""
         return int(np.argsort(np.log(self.parts.variances).sum(axis=1))[(self.K - 1) // 2])
 
-    def _partners(self) -> list[int]:
-        """For each component, the other one that best explains its rows."""
-        rows = np.arange(0, self.data.n_rows, 1 + self.data.n_rows // (256 * self.K))
-        rows = rows[np.argsort(self.labels[rows], kind="stable")]
-        support = np.zeros((self.K, self.K))
-        for part in np.array_split(rows, 1 + len(rows) * self.K // TABLE_CELLS):
-            joint = np.maximum(
-                self.data.subset(part, None).evaluate(*self.params, "log_joint"), -1e30
-            )
-            held, starts = np.unique(self.labels[part], return_index=True)
-            support[held] += np.add.reduceat(joint * self.row_weights[part, None], starts)
-        np.fill_diagonal(support, -np.inf)
-        return support.argmax(axis=1).tolist()
-
     def _chunks(self) -> Iterator[tuple[slice, Rows]]:
         step = max(256, TABLE_CELLS // (4 * self.K + N_INSERTIONS))
         for start in range(0, self.data.n_rows, step):
@@ -162,8 +104,6 @@ class Moves:
     def _estimate(
         self, scores: np.ndarray, partners: list[int], merged: Parts, halves: Parts, inserted: Parts
     ) -> tuple[np.ndarray, list[Use]]:
-        """Putting density q in place of components with posterior r changes log p by
-        log(1 - r + q / p)."""
         K = self.K
         everything = Parts.join([self.parts, merged, halves, inserted])
         components = everything.params(self.model).components
@@ -172,14 +112,8 @@ class Moves:
         shares = INSERTION_WEIGHTS[:, None, None].astype(np.float32)
         for rows, data in self._chunks():
             joint = data.evaluate(everything.weights, components, "log_joint").T
-            # float32 is exact enough to rank moves, and NumPy's exp and log are far faster in it.
-            ratios = np.clip(joint - scores[rows], -80, 80).astype(np.float32, order="C")
-            np.exp(ratios, out=ratios)
-            own, weights = ratios[:K], self.row_weights[rows]
-            after = ratios[K : 3 * K]
-            after[K:] += ratios[3 * K : 4 * K] + np.maximum(1 - own, 0)
-            after[:K] += np.maximum(1 - own - own[partners], 0)
-            change += np.einsum("ki,i->k", np.log(after, out=after), weights)
+            ratios, weights = density_ratios(joint, scores[rows]), self.row_weights[rows]
+            change += replacement_gains(ratios, partners, weights)
             inserting += np.einsum(
                 "ski,i->sk", np.log(1 - shares + shares * ratios[4 * K :]), weights
             )

@@ -1,12 +1,4 @@
-"""Which components of a Gaussian mixture are degenerate.
-
-The likelihood is unbounded, and beside its spikes lie spurious maxima where a few rows happen to
-line up. A component is degenerate if it
-
-- holds too few rows to estimate it;
-- is at the floor in more directions than the data as a whole; or
-- is both small and, in some direction, a thousand times thinner than the pooled variance.
-"""
+"""Which components of a mixture are degenerate, and how much that counts against a fit."""
 
 from functools import cached_property
 from math import inf
@@ -16,33 +8,55 @@ import numpy as np
 
 from emcore.em.point import Point
 from emcore.execute.rows import Rows
-from emcore.families.gaussian import Gaussians
+from emcore.families.gaussians import Gaussians
+from emcore.families.spurious import ample_rows, columns_that_count, spurious
 from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.survey import Survey
 
-THIN = 1e-3
-#: Unless each has its own matrix, further columns than these ask no more rows of a component.
-MAX_COLUMNS = 10
 #: In standard deviations.
 TWIN_DISTANCE = 0.01
 
 
-def ample_rows(d: int) -> int:
-    """A component with this many rows in `d` columns is no accident, however thin."""
-    return 5 * (d + 1)
+class Judge:
+    """By the family's own rule."""
 
-
-class Soundness:
-    def __init__(
-        self, model: Mixture, survey: Survey, n_components: int, ties_abound: bool = False
-    ) -> None:
-        self.ties_abound = ties_abound
+    def __init__(self, model: Mixture, survey: Survey, n_components: int) -> None:
         self.model = model
         self.survey = survey
         self.n_components = n_components
 
     def flaws(self, point: Point, data: Rows) -> float:
         """The number of degenerate components, roughly; 0 if there is none."""
+        return int(self.marked(point, data).sum())
+
+    def marked(self, point: Point, data: Rows) -> np.ndarray:
+        return self.degenerate(point.params, self.rows_held(point, data))
+
+    def degenerate(self, params: MixtureParams, rows: np.ndarray) -> np.ndarray:
+        return self.model.family.degenerate(params.components, rows)
+
+    def rows_held(self, point: Point, data: Rows) -> np.ndarray:
+        counts = point.stats.arrays[0]
+        if data is self.survey.data:
+            return counts / self.survey.row_weight
+        rows = counts * (data.n_rows / data.total_weight)
+        if rows.min() > ample_rows(data.n_columns):
+            return rows
+        # A sample holds more rows of a rare cluster than their weight shows.
+        return data.subset(slice(None), None).total(self.model.score, point.params).arrays[0]
+
+
+class Soundness(Judge):
+    """For free Gaussians. It also knows copies, scarce rows, ties, and fits with no floor."""
+
+    def __init__(
+        self, model: Mixture, survey: Survey, n_components: int, ties_abound: bool = False
+    ) -> None:
+        super().__init__(model, survey, n_components)
+        self.ties_abound = ties_abound
+        self.family = model.gaussian
+
+    def flaws(self, point: Point, data: Rows) -> float:
         rows = self.rows_held(point, data)
         marked = self.degenerate(point.params, rows)
         # A copy of another component is wasted, and at a saddle any number of them look sound.
@@ -58,57 +72,31 @@ class Soundness:
             )
         return 0 if flaws and self._spikes_are_right else flaws
 
-    def rows_held(self, point: Point, data: Rows) -> np.ndarray:
-        counts = point.stats.arrays[0]
-        if data is self.survey.data:
-            return counts / self.survey.row_weight
-        rows = counts * (data.n_rows / data.total_weight)
-        if rows.min() > ample_rows(data.n_columns):
-            return rows
-        # A sample holds more rows of a rare cluster than their weight shows.
-        return data.subset(slice(None), None).total(self.model.score, point.params).arrays[0]
-
     def degenerate(self, params: MixtureParams, rows: np.ndarray) -> np.ndarray:
-        weights, components = params
-        structure, d = components.structure, components.means.shape[1]
-        marked = np.zeros(len(rows), bool)
-        floored = self.floored(components)
-        if floored is not None:
-            scarce = self.survey.is_scarce(structure, self.n_components)
-            flat = 0 if scarce or not self.survey.variances.any() else self.flat_directions
-            marked |= floored > flat
-            d -= min(flat, floored.min())
-        d = self._columns_that_count(d)
-        if len(rows) > 1 and min(rows.tolist()) < ample_rows(d):
-            marked |= rows < self.least_rows(d)
-            small = np.flatnonzero(~marked & (rows < ample_rows(d)))
-            if len(small) and not structure.shared:
-                pooled = np.einsum("k,k...->...", weights, components.covariances)
-                marked[small] = structure.stretch(pooled, components.factors[small]) > 1 / THIN
-        return marked
+        floored, flat = self.floored(params.components), 0
+        if floored is not None and self.survey.variances.any():
+            scarce = self.survey.is_scarce(self.family.structure, self.n_components)
+            flat = 0 if scarce else self.flat_directions
+        return spurious(params.components, rows, floored, flat)
 
     def least_rows(self, d: int) -> float:
-        return self._columns_that_count(d) + 1.5
-
-    def _columns_that_count(self, d: int) -> int:
-        structure = self.model.family.structure
-        return d if structure.matrices and not structure.shared else min(d, MAX_COLUMNS)
+        return columns_that_count(self.family.structure, d) + 1.5
 
     def floored(self, components: Gaussians) -> np.ndarray | None:
         """For each covariance, the directions in which it has no variance of its own."""
-        if self.model.family.floor is not None:
+        if self.family.floor is not None:
             return components.floored
         return components.structure.factorize(components.covariances, self._stand_in_floor).floored
 
     @cached_property
     def flat_directions(self) -> int:
         """Those of constant and dependent columns, which every component shares."""
-        whole = self.survey.whole(self.model.family.structure, self._stand_in_floor)
+        whole = self.survey.whole(self.family.structure, self._stand_in_floor)
         return 0 if whole.floored is None else int(whole.floored[0])
 
     @cached_property
     def _stand_in_floor(self) -> np.ndarray:
-        family = self.model.family
+        family = self.family
         if family.floor is not None:
             return family.floor
         if family.ridge:

@@ -22,12 +22,13 @@ SEED_ROWS_PER_COMPONENT = 32
 
 def around(model: Mixture, data: Rows, centres: np.ndarray, variances: np.ndarray) -> MixtureParams:
     """The mixture of the rows nearest to each centre, with distances in units of `variances`."""
-    family = model.family
+    family = model.gaussian
     structure = family.structure
     metric = KMeans(structure, variances).mixture(centres)
     stats = data.total(model.classify, metric)
-    means, covariances = family.estimate(stats.arrays, metric.components)
-    rows = stats.arrays[0] * (data.n_rows / stats.weight)
+    counts, moments = stats.arrays[0], stats.arrays[1:]
+    means, covariances = family.estimate(counts, counts, moments, metric.components)
+    rows = counts * (data.n_rows / stats.weight)
     if not structure.shared:
         # One row's worth of the pooled covariance, so that a small group does not start collapsed.
         pooled = np.einsum("k,k...->...", rows / data.n_rows, covariances)
@@ -91,10 +92,10 @@ class Starts:
                 centres = kmeans.refine(rows, centres, Stopping(max_iter=300, param_tol=1e-4))
             return around(self.model, data, centres, self._euclidean)
         weights, components = around(self.model, sample, centres, self._euclidean)
-        return MixtureParams(weights, components._replace(means=centres))
+        return self.model.assemble(weights, centres, components.covariances)
 
     def _from_random_responsibilities(self, sample: Rows) -> MixtureParams:
-        rows = sample.take(np.arange(sample.n_rows))
+        rows = sample.points().take(np.arange(sample.n_rows))
         whole = around(self.model, sample, rows[:1], self._euclidean).components
         shares = self.rng.random((sample.n_rows, self.n_components))
         shares /= shares.sum(axis=1, keepdims=True)
@@ -102,7 +103,7 @@ class Starts:
             shares *= sample.weights[:, None]
         counts = shares.sum(axis=0)
         means = whole.means + shares.T @ (rows - whole.means) / counts[:, None]
-        shape = self.model.family.structure.shape(*means.shape)
+        shape = self.model.gaussian.structure.shape(*means.shape)
         covariances = np.broadcast_to(whole.covariances, shape).copy()
         return self.model.assemble(counts / counts.sum(), means, covariances)
 
@@ -112,4 +113,4 @@ def random_rows(data: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
     keys = rng.exponential(size=data.n_rows)
     if data.weights is not None:
         keys /= data.weights
-    return data.take(np.resize(np.argsort(keys), count))
+    return data.points().take(np.resize(np.argsort(keys), count))

@@ -1,19 +1,25 @@
 """A first look at the data: the scales that starts and floors are measured in."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from emcore.checks import name_column
 from emcore.execute.memory import MemoryRows
-from emcore.execute.rows import CHUNK_ROWS, Rows, draw_rows, name_column
+from emcore.execute.rows import CHUNK_ROWS, Rows, draw_rows
 from emcore.families.covariance import DIAGONAL, Structure
 from emcore.families.floor import rounding_floor, scarcity_floor, variance_floor
-from emcore.families.gaussian import Gaussian, Gaussians
+from emcore.families.gaussian import Gaussian
+from emcore.families.gaussians import Gaussians
 from emcore.models.mixture import Mixture, MixtureParams
 
 SAMPLE_ROWS = 2048
+#: With fewer values of a column than this in the sample, all its rows are looked through.
+MIN_SEEN = 64
 #: Squares of these, and the floor's share of them, stay inside float64's range.
 MIN_SPREAD, MAX_SPREAD = 1e-70, 1e70
+NARROW = 1e-30
 
 
 class Survey:
@@ -22,6 +28,19 @@ class Survey:
     def __init__(self, data: Rows) -> None:
         self.data = data
         self._wholes: dict[tuple[Structure, bytes | None], Gaussians] = {}
+        self._parts: dict[tuple[int, int], Survey] = {}
+        self.n_threads, self.eps = data.n_threads, data.eps
+
+    def columns(self, start: int, stop: int, names: list[Any] | None = None) -> "Survey":
+        """Of some columns of a matrix in memory."""
+        data = self.data
+        if (start, stop) == (0, data.n_columns) and (names is None or data.names is not None):
+            return self
+        if (start, stop) not in self._parts:
+            assert isinstance(data, MemoryRows)
+            rows = MemoryRows(data.values[:, start:stop], data.weights, names, data.n_threads)
+            self._parts[start, stop] = Survey(rows)
+        return self._parts[start, stop]
 
     @cached_property
     def row_weight(self) -> float:
@@ -41,20 +60,35 @@ class Survey:
     @cached_property
     def _sample(self) -> tuple[np.ndarray, np.ndarray | None]:
         rows, weights = draw_rows(self.data, SAMPLE_ROWS, np.random.default_rng(0))
-        return self.data.take(rows), weights
+        sample = self.data.take(rows)
+        for j in np.flatnonzero(np.isnan(sample.min(axis=0))).tolist():
+            # Other values of the column keep its spread, and make no tie as its mean would.
+            gaps = np.isnan(sample[:, j])
+            seen = sample[~gaps, j]
+            if len(seen) < MIN_SEEN:
+                seen = self._seen(j)
+            sample[gaps, j] = np.resize(seen, gaps.sum())
+        return sample, weights
+
+    def _seen(self, j: int) -> np.ndarray:
+        data = self.data
+        assert isinstance(data, MemoryRows)
+        counted = ~np.isnan(data.values[:, j]) & (data.weights is None or data.weights > 0)
+        rows = np.flatnonzero(counted)
+        if not len(rows):
+            raise ValueError(f"Every value in {name_column(data.names, j)} is missing. Drop it.")
+        return data.take(rows[:: 1 + len(rows) // SAMPLE_ROWS])[:, j]
+
+    @property
+    def sample(self) -> np.ndarray:
+        return self._sample[0]
 
     @cached_property
     def variances(self) -> np.ndarray:
         """Of each column, roughly; exactly 0 if and only if the column is constant."""
         sample, weights = self._sample
-        offsets = sample - sample[0]
-        self._check_spread(np.abs(offsets).max(axis=0))
-        shares = (
-            np.full(len(sample), 1 / len(sample)) if weights is None else weights / weights.sum()
-        )
-        variances = np.einsum(
-            "i,ij->j", shares, (offsets - np.einsum("i,ij->j", shares, offsets)) ** 2
-        )
+        self._check_spread(np.abs(sample - sample[0]).max(axis=0))
+        variances = np.average((sample - self.centre) ** 2, axis=0, weights=weights)
         if len(sample) < self.data.n_rows and not variances.all():
             variances = np.where(variances > 0, variances, self._exact_variances(sample[0]))
         return variances
@@ -81,13 +115,15 @@ class Survey:
         """One Gaussian for all rows, with the fit's own floor or else one that any fit can use."""
         key = structure, None if floor is None else floor.tobytes()
         if key not in self._wholes:
-            family = Gaussian(structure, 1e-6 * self.spreads if floor is None else floor)
+            family = Gaussian(structure).using(
+                floor=1e-6 * self.spreads if floor is None else floor
+            )
             model = Mixture(family)
             start = model.assemble(
                 np.ones(1), self.centre[None], structure.from_variances(self.spreads, 1)
             )
             # Whether a direction is flat must be judged on all rows: a few may vary in it.
-            rows = MemoryRows(*self._sample) if floor is None else self.data
+            rows = MemoryRows(*self._sample) if floor is None else self.data.bare()
             self._wholes[key] = model.maximize(rows.total(model.expect, start), start).components
         return self._wholes[key]
 
@@ -130,10 +166,14 @@ class Survey:
         """A column that is constant in the sample may still vary in a few rows."""
         family = Gaussian(DIAGONAL)
         # So narrow that no executor trusts it to float32, where small offsets would vanish.
-        whole = family.components(origin[None].copy(), np.full((1, len(origin)), 1e-30))
-        stats = self.data.total(Mixture(family).expect, MixtureParams(np.ones(1), whole))
+        whole = family.components(origin[None].copy(), np.full((1, len(origin)), NARROW))
+        data = self.data.bare()
+        stats = data.total(Mixture(family).expect, MixtureParams(np.ones(1), whole))
         count, first, second = stats.arrays
         variances = np.maximum(second[0] / count - (first[0] / count) ** 2, 0)
+        if isinstance(data, MemoryRows) and data.gaps:
+            # Each gap has added that much, even to a constant column.
+            variances[variances <= 2 * NARROW] = 0
         self._check_spread(np.sqrt(variances))
         return variances
 

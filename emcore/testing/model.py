@@ -1,21 +1,20 @@
 """Checks a model against the contract of EM."""
 
-import pickle
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
+from emcore.checks import check_flag, check_setting
 from emcore.em.audit import FLAT, GAP, AuditedClimb
 from emcore.em.protocols import Collapse, Model
 from emcore.em.stopping import CONVERGED, MAX_ITER, Stopping
 from emcore.estimators import inputs
 from emcore.models import trees
 from emcore.models.own import OwnModel, Whole
+from emcore.testing.rules import blame, call, difference, fail, take_snapshot
 from emcore.testing.stationarity import find_ascent
 
 
@@ -45,56 +44,40 @@ def check_model(
         holds parameters fixed or at a bound.
     random_state : int, RandomState, Generator or None, default=0
     """
-    inputs.check_setting("n_init", n_init, Integral, 1)
-    inputs.check_setting("n_steps", n_steps, Integral, 1)
-    inputs.check_flag("stationary", stationary)
+    check_setting("n_init", n_init, Integral, 1)
+    check_setting("n_steps", n_steps, Integral, 1)
+    check_flag("stationary", stationary)
     rng = inputs.as_generator(random_state)
     if isinstance(model, Model):
         if start is None:
             raise TypeError("A model of emcore's own protocol needs a start.")
         inner, rows, starts = model, data, [start]
     else:
-        with _blame("finite"):
+        with blame("finite"):
             inner, rows = OwnModel(model), Whole(data)
             count = n_init if start is None else 1
             starts = [_start(inner, start, data, rng) for _ in range(count)]
 
     failures = []
     for params in starts:
-        with _blame("finite"):
+        with blame("finite"):
             climb = AuditedClimb(inner, rows, params, accelerate=False)
             _check_values(model, data, params, climb.point.updated)
         # Later on, a sound model may collapse or crawl from some starts, but not from all.
-        with _blame("convergence"):
+        with blame("convergence"):
             try:
                 _check_climb(climb, n_steps, stationary, rng)
             except Collapse as error:
                 failures.append(error)
     if len(failures) == len(starts):
-        _fail("convergence", f"no climb came to an end: {failures[-1]}")
-
-
-def _fail(rule: str, detail: str) -> NoReturn:
-    raise AssertionError(f"The model breaks the rule {rule!r}: {detail.rstrip('.')}.")
-
-
-@contextmanager
-def _blame(rule: str) -> Iterator[None]:
-    """Numerical failures break `rule`."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except TypeError as error:
-        _fail("interface", str(error))
-    except Collapse as error:
-        _fail("valid" if str(error).startswith("is_valid") else rule, str(error))
+        fail("convergence", f"no climb came to an end: {failures[-1]}")
 
 
 def _start(model: OwnModel, start: Any, data: Any, rng: np.random.Generator) -> Any:
     twin = deepcopy(rng)
-    params = _call("start", lambda data: model.begin(start, data, rng), data=data)
-    if _difference(_snapshot(params), _snapshot(model.begin(start, data, twin))):
-        _fail("deterministic", "start gave two results for one seed. Draw only from its rng")
+    params = call("start", lambda data: model.begin(start, data, rng), data=data)
+    if difference(take_snapshot(params), take_snapshot(model.begin(start, data, twin))):
+        fail("deterministic", "start gave two results for one seed. Draw only from its rng")
     return params
 
 
@@ -105,63 +88,27 @@ def _check_values(model: Any, data: Any, params: Any, other: Any) -> None:
 
     def expect(params: Any) -> Any:
         if isinstance(model, Model):
-            return _call("expect", partial(data.total, model.expect), params=params)
-        return _call("expect", model.expect, params=params, data=data)
+            return call("expect", partial(data.total, model.expect), params=params)
+        return call("expect", model.expect, params=params, data=data)
 
     def maximize(result: Any) -> dict[str, Any]:
         stats = result if isinstance(model, Model) else result[1]
-        return _snapshot(_call("maximize", model.maximize, statistics=stats, params=params))
+        return take_snapshot(call("maximize", model.maximize, statistics=stats, params=params))
 
     result = expect(params)
-    expected, updated = _snapshot(result), maximize(result)
+    expected, updated = take_snapshot(result), maximize(result)
     result = expect(params)
-    if _difference(expected, _snapshot(result)):
-        _fail("deterministic", "expect gave two results for the same arguments")
-    if place := _difference(updated, maximize(result)):
-        _fail("deterministic", f"maximize gave two values of {place} for the same arguments")
+    if difference(expected, take_snapshot(result)):
+        fail("deterministic", "expect gave two results for the same arguments")
+    if place := difference(updated, maximize(result)):
+        fail("deterministic", f"maximize gave two values of {place} for the same arguments")
     expect(other)
-    if place := _difference(updated, maximize(result)):
-        _fail(
+    if place := difference(updated, maximize(result)):
+        fail(
             "stateless",
             f"{place} from maximize depends on the latest call of expect. Pass all that it needs "
             "in the statistics, as new arrays",
         )
-
-
-def _call(name: str, method: Callable[..., Any], **arguments: Any) -> Any:
-    """Calls `method`, and checks that it leaves its arguments alone."""
-    before = {key: _snapshot(value, key) for key, value in arguments.items()}
-    result = method(*arguments.values())
-    for key, value in arguments.items():
-        if place := _difference(before[key], _snapshot(value, key)):
-            _fail("no mutation", f"{name} changed {place} in place")
-    return result
-
-
-def _snapshot(tree: Any, name: str = "params") -> dict[str, Any]:
-    snapshot: dict[str, Any] = {}
-    for path, leaf in trees.leaves(tree, name):
-        if trees.is_numeric(leaf):
-            snapshot[path] = np.array(leaf, dtype=np.float64)
-            continue
-        try:
-            snapshot[path] = pickle.dumps(leaf)
-        except (pickle.PicklingError, TypeError, AttributeError):
-            snapshot[path] = b""
-    return snapshot
-
-
-def _difference(first: dict[str, Any], second: dict[str, Any]) -> str | None:
-    """The first place where two snapshots differ by more than the order of a sum explains."""
-    for path in first | second:
-        a, b = first.get(path), second.get(path)
-        if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-            slack = 1e-13 * np.abs(a[np.isfinite(a)]).max(initial=0)
-            if a.shape != b.shape or not np.allclose(a, b, 0, slack, equal_nan=True):
-                return path
-        elif type(a) is not type(b) or a != b:
-            return path
-    return None
 
 
 def _check_climb(
@@ -181,7 +128,7 @@ def _check_climb(
         which = f"entry {ascent.entry} of the flattened parameters"
         if isinstance(model, OwnModel):
             which = trees.name_entry(end.params, ascent.entry)
-        _fail(
+        fail(
             "stationary",
             f"EM ends at an objective of {end.objective:.12g}, but a small step, mostly in "
             f"{which}, gains {ascent.gain:.2g}. So maximize does not maximise what expect and "
@@ -191,4 +138,4 @@ def _check_climb(
 
 def _check_monotone(climb: AuditedClimb) -> None:
     if fall := climb.fall:
-        _fail("monotone", f"at iteration {fall.iteration} the objective fell {fall}. {fall.cause}")
+        fail("monotone", f"at iteration {fall.iteration} the objective fell {fall}. {fall.cause}")

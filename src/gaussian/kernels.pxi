@@ -4,7 +4,7 @@
 #
 # and the half goes into the factors as 1/√2. Each kernel returns (first, second): moments about
 # the means that it was given, in the shape of its own covariances.
-from libc.math cimport INFINITY, M_PI, M_SQRT1_2, fabs, isfinite, log
+from libc.math cimport M_PI, M_SQRT1_2, fabs, log
 
 from vector cimport real, splat, vec
 
@@ -39,10 +39,8 @@ cdef void mirror(double* matrix, Py_ssize_t d) noexcept:
 cdef class Gaussian(Kernel):
     cdef object given_means
     cdef const double* exact_means
-    cdef const double* weights
     cdef Py_ssize_t pitch  # reals from one rounded mean to the next
     cdef real* means
-    cdef real* constants
     cdef real* factors
     cdef Memory memory
 
@@ -67,19 +65,6 @@ cdef class Gaussian(Kernel):
             for j in range(d):
                 self.means[k * self.pitch + j] = <real> self.exact_means[k * d + j]
         return 0
-
-    cdef void set_constants(self) noexcept:
-        """IN slack: log|U| - (d/2) log 2π of each component."""
-        cdef Py_ssize_t k
-        cdef double exact
-        self.offset = -INFINITY
-        for k in range(self.n_components):
-            self.slack[k] += log(self.weights[k])
-            self.offset = max(self.offset, self.slack[k])
-        for k in range(self.n_components):
-            exact = self.slack[k] - self.offset
-            self.constants[k] = <real> exact
-            self.slack[k] = exact - self.constants[k] if isfinite(exact) else 0
 
     cdef inline double rounding(self, Py_ssize_t k, Py_ssize_t j) noexcept:
         """From the true mean to the rounded one, about which the sums were taken."""

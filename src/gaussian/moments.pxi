@@ -108,6 +108,7 @@ cdef inline void add_moments_of(const Moments* plan, Tile* tile, bint squares,
             plan.sparse_below > 0 and active_share(tile, lines.resp) < plan.sparse_below
         ):
             tile.n_active[k] = list_active(tile, lines.resp, tile.active + k * MAX_TILE_ROWS)
+            need_rows(tile, tile.active + k * MAX_TILE_ROWS, tile.n_active[k])
             any_listed = True
             continue
         for j from 0 <= j < d by MOMENT_BLOCK:
@@ -117,7 +118,6 @@ cdef inline void add_moments_of(const Moments* plan, Tile* tile, bint squares,
                            sums, sums + size)
     if not any_listed:
         return
-    need_rows(tile)
     # Columns outermost, so that their part of the tile stays in the first-level cache.
     for j from 0 <= j < row_vecs by MOMENT_BLOCK:
         lines.x = tile.rows + j

@@ -67,7 +67,7 @@ cdef inline void diagonal_block(Tile* tile, const vec* resp, const real* mean, P
     cdef vec cross[BAND][BAND]
     cdef vec t[BAND]
     cdef vec u
-    cdef Py_ssize_t v, pitch = tile.pitch, d = tile.source.n_columns
+    cdef Py_ssize_t v, pitch = tile.pitch, d = tile.n_columns
     cdef const vec* x = tile.columns + top * pitch
     cdef vec* work = tile.work
     cdef int i, j
@@ -138,7 +138,7 @@ cdef inline void corner_block(Tile* tile, const vec* resp, const real* mean, int
 
 cdef void scatter_by_rows(Tile* tile, const vec* resp, const real* mean,
                           vec* sums) noexcept nogil:
-    cdef Py_ssize_t top, d = tile.source.n_columns
+    cdef Py_ssize_t top, d = tile.n_columns
     cdef int height = first_band(d, GROUP)
     if d <= GROUP:
         corner_block(tile, resp, mean, height, False, sums)
@@ -244,9 +244,9 @@ cdef void add_scatter(const Scatter* plan, Tile* tile, const vec* resp, const re
     cdef real roots[DEPTH]
     cdef int n, count, done = 0, n_active = list_active(tile, resp, tile.active)
     while done < n_active:
-        need_rows(tile)
         (<real*> totals)[0] = 1
         count = min(DEPTH, n_active - done)
+        need_rows(tile, tile.active + done, count)
         for n in range(count):
             roots[n] = (<const real*> resp)[tile.active[done + n]]
         for n in range(count):

@@ -76,7 +76,7 @@ cdef inline void whiten_band(const Strip* strip, const real* w, Py_ssize_t top, 
 cdef inline void whiten_strips(Tile* tile, const real* mean, const real* bands, real constant,
                                int height, bint more, bint keep, vec* out) noexcept nogil:
     cdef Strip strip = Strip(NULL, tile.pitch, mean, tile.work, NULL)
-    cdef Py_ssize_t v, top, d = tile.source.n_columns
+    cdef Py_ssize_t v, top, d = tile.n_columns
     cdef const vec* x = tile.columns
     cdef vec l[STRIP]
     cdef const real* w
@@ -100,7 +100,7 @@ cdef inline void whiten_strips(Tile* tile, const real* mean, const real* bands, 
 
 cdef inline void whiten_any(Tile* tile, const real* mean, const real* bands, real constant,
                             bint more, bint keep, vec* out) noexcept nogil:
-    cdef int height = first_band(tile.source.n_columns, BAND)
+    cdef int height = first_band(tile.n_columns, BAND)
     if height == 1:
         whiten_strips(tile, mean, bands, constant, 1, more, keep, out)
     elif height == 2:
@@ -114,7 +114,7 @@ cdef inline void whiten_any(Tile* tile, const real* mean, const real* bands, rea
 cdef void whitened_density(Tile* tile, const real* mean, const real* bands, real constant,
                            vec* line) noexcept nogil:
     """OUT line: l. Uses STRIP vectors of `tile.work` for each column."""
-    if tile.source.n_columns > BAND:
+    if tile.n_columns > BAND:
         whiten_any(tile, mean, bands, constant, True, False, line)
     else:
         whiten_any(tile, mean, bands, constant, False, False, line)

@@ -4,8 +4,11 @@
 #     log p(x) = top + log(total),   r_k = exp(l_k - top) / total.
 #
 # A row with a NaN or an infinity has no finite l_k, so `top` carries it into the result.
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
+
 from vector cimport (
-    exp_above, if_equal, if_greater, lane_sum, log_from_one, maximum, real, splat, vec
+    LANES, exp_above, if_equal, if_greater, lane_sum, logarithm, maximum, real, splat, vec
 )
 
 
@@ -80,11 +83,11 @@ cdef double log_likelihood(const Tile* tile, const vec* tops, const vec* totals)
     cdef vec result = splat(0)
     if tile.weighted:
         for v in range(tile.n_vecs):
-            result += tile.weight[v] * (tops[v] + log_from_one(totals[v]))
+            result += tile.weight[v] * (tops[v] + logarithm(totals[v]))
     else:
         # Totals lie in [1, K], so one log can serve a strip.
         for v from 0 <= v < tile.n_vecs by STRIP:
-            result += tops[v] + tops[v + 1] + tops[v + 2] + log_from_one(
+            result += tops[v] + tops[v + 1] + tops[v + 2] + logarithm(
                 totals[v] * totals[v + 1] * totals[v + 2]
             )
     return lane_sum(result)
@@ -122,3 +125,60 @@ cdef void mark_best(Tile* tile, Py_ssize_t K, const vec* labels) noexcept nogil:
         line = tile.resp + k * tile.pitch
         for v in range(n_vecs):
             line[v] = if_equal(labels[v], splat(<real> k), splat(1))
+
+
+cdef void keep_known(Tile* tile, Py_ssize_t K, vec* labels) noexcept nogil:
+    """Rule out every other component for a row whose own is known. `labels` is scratch."""
+    cdef Py_ssize_t i, k, v
+    cdef vec* line
+    cdef vec other
+    for i in range(tile.count):
+        (<real*> labels)[i] = <real> <int> tile.source.labels[tile.start + i]
+    for i in range(tile.count, tile.n_vecs * LANES):
+        (<real*> labels)[i] = -1
+    for k in range(K):
+        line = tile.resp + k * tile.pitch
+        for v in range(tile.n_vecs):
+            # Above zero unless the label is k or -1.
+            other = (labels[v] - splat(<real> k)) * (labels[v] + splat(1))
+            line[v] += if_greater(other * other, splat(0), splat(-INFINITY), splat(0))
+
+
+cdef inline real uniform(uint64_t seed, uint64_t row) noexcept nogil:
+    """In (0, 1), from the row's number alone, so that threads cannot change it (SplitMix64)."""
+    cdef uint64_t z = seed + row * 0x9E3779B97F4A7C15ULL
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL
+    return <real> ((<Py_ssize_t> ((z ^ (z >> 31)) >> 12) + 0.5) * 2.0 ** -52)
+
+
+cdef void draw_labels(Tile* tile, Py_ssize_t K, uint64_t seed, vec* totals) noexcept nogil:
+    """After `exponentiate`. OUT totals: for each row, a component drawn from its posterior."""
+    cdef Py_ssize_t i, k, v
+    cdef vec running, label
+    for i in range(tile.count):
+        (<real*> totals)[i] *= uniform(seed, tile.start + i)
+    for v in range(tile.n_vecs):
+        running = label = splat(0)
+        for k in range(K - 1):
+            running += tile.resp[k * tile.pitch + v]
+            label += if_greater(totals[v], running, splat(1), splat(0))
+        totals[v] = label
+
+
+cdef void take_given(Tile* tile, Py_ssize_t K, const double* given) noexcept nogil:
+    """Weighted responsibilities from a matrix. Each row's weight becomes their sum."""
+    cdef Py_ssize_t i, k, v
+    cdef vec* line
+    given += tile.start * K
+    tile.weighted = True
+    for v in range(tile.n_vecs):
+        tile.weight[v] = splat(0)
+    for k in range(K):
+        line = tile.resp + k * tile.pitch
+        for i in range(tile.count):
+            (<real*> line)[i] = <real> given[i * K + k]
+        for i in range(tile.count, tile.n_vecs * LANES):
+            (<real*> line)[i] = 0
+        for v in range(tile.n_vecs):
+            tile.weight[v] += line[v]

@@ -1,4 +1,8 @@
 # What a family provides to the tile loop. It sees weights, not where they came from.
+from libc.math cimport INFINITY, isfinite, log
+
+from vector cimport real
+
 
 cdef class Kernel:
     """The K components of one family, at fixed parameters. Shared by all threads."""
@@ -7,12 +11,28 @@ cdef class Kernel:
     cdef Py_ssize_t n_sums  # float64 statistics that `flush` writes
     cdef Py_ssize_t work_lines, work_vecs  # scratch: lines of a tile, and further vectors
     cdef Py_ssize_t total_vecs  # size of `tile.totals`
-    cdef double row_cost  # rough operations for one row, to size blocks
+    cdef readonly double row_cost  # rough operations for one row, to size blocks
     # Left out of every log-density, which then has more digits for what tells components apart.
     cdef double offset
     # What rounding took from each component's additive constant. The error is the same in
     # every row, so in float32 it would not average out of the log-likelihood.
     cdef double* slack
+    cdef const double* weights
+    cdef real* constants  # each component's additive constant, with its log-weight, less `offset`
+    cdef readonly bint likes_runs  # whether it is faster if rows with the same gaps are adjacent
+
+    cdef void set_constants(self) noexcept:
+        """IN slack: each component's additive constant."""
+        cdef Py_ssize_t k
+        cdef double exact
+        self.offset = -INFINITY
+        for k in range(self.n_components):
+            self.slack[k] += log(self.weights[k])
+            self.offset = max(self.offset, self.slack[k])
+        for k in range(self.n_components):
+            exact = self.slack[k] - self.offset
+            self.constants[k] = <real> exact
+            self.slack[k] = exact - self.constants[k] if isfinite(exact) else 0
 
     cdef void log_densities(self, Tile* tile) noexcept nogil:
         """IN tile.columns. OUT tile.resp: log(weight × density) - offset."""
@@ -25,4 +45,4 @@ cdef class Kernel:
 
     cdef tuple statistics(self, const double* counts, const double* sums):
         """The sums over all rows as the family's arrays."""
-        raise NotImplementedError
+        return ()

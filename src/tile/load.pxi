@@ -14,7 +14,7 @@ ctypedef fused stored:
     uint8_t
 
 
-cdef int open_source(Source* source, X, weights, double weight_scale) except -1:
+cdef int open_source(Source* source, X, weights, double weight_scale, labels) except -1:
     cdef Py_buffer view
     PyObject_GetBuffer(X, &view, PyBUF_RECORDS_RO)
     try:
@@ -33,6 +33,9 @@ cdef int open_source(Source* source, X, weights, double weight_scale) except -1:
     if weights is not None:
         source.weights = reading(weights, source.n_rows)
     source.weight_scale = weight_scale
+    source.labels = NULL
+    if labels is not None:
+        source.labels = indices(labels, source.n_rows)
     return 0
 
 
@@ -123,31 +126,40 @@ cdef void load_tile(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nog
         read_weights(tile)
 
 
-cdef void need_rows(Tile* tile) noexcept nogil:
-    """Fill `tile.rows`, with zeros after the last column."""
-    if tile.has_rows:
-        return
-    tile.has_rows = True
-    cdef const Source* source = tile.source
-    cdef Py_ssize_t i, j, v, d = source.n_columns, whole = d // LANES, step = tile.pitch * LANES
-    cdef bint direct = (
-        source.column_step == 1 and source.kind in b"fd" and source.itemsize == sizeof(real)
-    )
+cdef inline void fill_row(Tile* tile, Py_ssize_t i, bint direct) noexcept nogil:
+    cdef Py_ssize_t j, v, d = tile.n_columns, whole = d // LANES, step = tile.pitch * LANES
+    cdef vec* row = tile.rows + i * tile.row_pitch
     cdef const real* x
-    cdef vec* row
-    for i in range(tile.count):
-        row = tile.rows + i * tile.row_pitch
-        row[tile.row_vecs - 1] = splat(0)
-        if direct:
-            x = <const real*> source.data + (tile.start + i) * source.row_step
-            for v in range(whole):
-                row[v] = load_unaligned(x + v * LANES)
-        x = <const real*> tile.columns + i
-        if not direct:
-            for v in range(whole):
-                row[v] = gather(x + v * LANES * step, step)
-        for j in range(whole * LANES, d):
-            (<real*> row)[j] = x[j * step]
+    row[tile.row_vecs - 1] = splat(0)
+    if direct:
+        x = <const real*> tile.source.data + (tile.start + i) * tile.source.row_step
+        for v in range(whole):
+            row[v] = load_unaligned(x + v * LANES)
+    x = <const real*> tile.columns + i
+    if not direct:
+        for v in range(whole):
+            row[v] = gather(x + v * LANES * step, step)
+    for j in range(whole * LANES, d):
+        (<real*> row)[j] = x[j * step]
+
+
+cdef void need_rows(Tile* tile, const uint16_t* listed, int n_listed) noexcept nogil:
+    """Fill at least the listed rows of `tile.rows`, with zeros after the last column."""
+    cdef const Source* source = tile.source
+    cdef Tile own = tile[0]  # so that no store can seem to change it
+    cdef Py_ssize_t i
+    if tile.is_window:
+        # Its columns may serve one component alone.
+        for i in range(n_listed):
+            fill_row(&own, listed[i], False)
+    elif not tile.has_rows:
+        tile.has_rows = True
+        if source.column_step == 1 and source.kind in b"fd" and source.itemsize == sizeof(real):
+            for i in range(own.count):
+                fill_row(&own, i, True)
+        else:
+            for i in range(own.count):
+                fill_row(&own, i, False)
 
 
 cdef inline void prefetch_next_tile(const Tile* tile, Py_ssize_t v) noexcept nogil:

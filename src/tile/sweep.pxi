@@ -4,13 +4,12 @@
 # float64 sums, and these are added in block order, so the result has the same bits at any
 # thread count. Blocks run in rounds, which bound both the memory for their sums and the time
 # until a Ctrl-C is seen.
-from cpython.buffer cimport PyBUF_WRITABLE
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport uint16_t
 from libc.string cimport memset
 
-from vector cimport EXP_NEGLIGIBLE, EXP_TINY, LANES, lane_sum, log_from_one, real, splat, vec
+from vector cimport LANES, lane_sum, real, vec
 
 cdef enum:
     MIN_BLOCK_ROWS = 768  # repays the flush of a block's sums
@@ -20,65 +19,8 @@ cdef enum:
     ROUND_BYTES = 12 * 1024 * 1024
 
 cdef double MIN_BLOCK_COST = 2e5  # repays waking a thread
+cdef double FLUSH_COST = 100  # for each sum, many times over
 cdef double ROUND_COST = 4e9  # for each thread: a small fraction of a second
-
-cdef enum Task:
-    SOFT_STATISTICS
-    HARD_STATISTICS
-    LIKELIHOOD
-    SCORES
-    LABELS
-    POSTERIOR
-    LOG_JOINT
-
-TASKS = {"scores": SCORES, "labels": LABELS, "posterior": POSTERIOR, "log_joint": LOG_JOINT}
-
-
-cdef void write_matrix(const Tile* tile, Py_ssize_t K, real offset, real* out) noexcept nogil:
-    cdef const real* resp = <const real*> tile.resp
-    cdef Py_ssize_t i, k, pitch = tile.pitch * LANES
-    out += tile.start * K
-    for i in range(tile.count):
-        for k in range(K):
-            out[i * K + k] = resp[k * pitch + i] + offset
-
-
-cdef double run_tile(Kernel kernel, Tile* tile, Task task, void* out) noexcept nogil:
-    """Do `task` on a loaded tile. Returns its log-likelihood, less the kernel's offset."""
-    cdef vec tops[MAX_TILE_VECS]
-    cdef vec totals[MAX_TILE_VECS]
-    cdef Py_ssize_t i, v, K = kernel.n_components
-    cdef double result
-
-    kernel.log_densities(tile)
-    if task == HARD_STATISTICS or task == LABELS or task == LOG_JOINT:
-        pick_best(tile, K, tops, totals)
-        if task == LABELS:
-            for i in range(tile.count):
-                (<Py_ssize_t*> out)[tile.start + i] = <Py_ssize_t> (<real*> totals)[i]
-        elif task == LOG_JOINT:
-            write_matrix(tile, K, <real> kernel.offset, <real*> out)
-        else:
-            mark_best(tile, K, totals)
-        for v in range(tile.n_vecs):
-            totals[v] = splat(1)
-    else:
-        exponentiate(tile, K, EXP_TINY if task == POSTERIOR else EXP_NEGLIGIBLE, tops, totals)
-    result = log_likelihood(tile, tops, totals)
-
-    if task == SCORES:
-        for v in range(tile.n_vecs):
-            tops[v] += log_from_one(totals[v]) + splat(<real> kernel.offset)
-        for i in range(tile.count):
-            (<real*> out)[tile.start + i] = (<real*> tops)[i]
-    elif task == POSTERIOR:
-        normalise(tile, K, totals, False)
-        write_matrix(tile, K, 0, <real*> out)
-    elif task <= LIKELIHOOD:
-        normalise(tile, K, totals, tile.weighted)
-        if task != LIKELIHOOD:
-            kernel.accumulate(tile)
-    return result
 
 
 cdef class Sweep:
@@ -86,8 +28,7 @@ cdef class Sweep:
 
     cdef Kernel kernel
     cdef Source source
-    cdef Task task
-    cdef void* out
+    cdef Job job
     cdef Py_ssize_t tile_rows, n_units, n_blocks, round_blocks, width
     cdef int n_threads
     cdef Tile* tiles
@@ -95,14 +36,14 @@ cdef class Sweep:
     cdef double* partial
     cdef list memory
 
-    cdef int prepare(self, Kernel kernel, X, weights, double weight_scale, Task task,
+    cdef int prepare(self, Kernel kernel, X, weights, double weight_scale, labels, Task task,
                      int n_threads) except -1:
-        open_source(&self.source, X, weights, weight_scale)
+        open_source(&self.source, X, weights, weight_scale, labels)
         if self.source.n_columns != kernel.n_columns:
             raise ValueError(f"Expected {kernel.n_columns} columns, got {self.source.n_columns}.")
         cdef int thread
         self.kernel = kernel
-        self.task = task
+        self.job.task = task
         self.width = 1 + kernel.n_components + (kernel.n_sums if task < LIKELIHOOD else 0)
         self.plan(n_threads)
         self.memory = []
@@ -121,6 +62,9 @@ cdef class Sweep:
         cdef double fewest = max(<double> MIN_BLOCK_ROWS, MIN_BLOCK_COST / kernel.row_cost)
         cdef double most = min(<double> MAX_BLOCK_ROWS, ROUND_COST / kernel.row_cost)
         fewest = min(fewest, max(most, <double> ROW_UNIT))
+        if self.job.task < LIKELIHOOD:
+            # A row may touch few of the sums, as with sparse counts, but a flush touches all.
+            fewest = max(fewest, FLUSH_COST * kernel.n_sums / kernel.row_cost)
         self.tile_rows = ROW_UNIT * max(2, min(
             MAX_TILE_ROWS // ROW_UNIT, TILE_BYTES // (ROW_UNIT * lines * sizeof(real))
         ))
@@ -146,6 +90,8 @@ cdef class Sweep:
         cdef Kernel kernel = self.kernel
         cdef Py_ssize_t K = kernel.n_components, d = kernel.n_columns
         tile.source = &self.source
+        tile.n_columns = d
+        tile.is_window = False
         tile.pitch = padded_pitch(self.tile_rows // LANES)
         tile.row_vecs = ceil_div(d, LANES)
         tile.row_pitch = padded_pitch(tile.row_vecs)
@@ -161,7 +107,7 @@ cdef class Sweep:
         tile.n_active = <int*> (tile.weight + scratch)
         tile.active = <uint16_t*> (tile.n_active + K)
         tile.counts = <vec*> self.reserve(
-            (K + (kernel.total_vecs if self.task < LIKELIHOOD else 0)) * sizeof(vec), True
+            (K + (kernel.total_vecs if self.job.task < LIKELIHOOD else 0)) * sizeof(vec), True
         )
         tile.totals = tile.counts + K
         return 0
@@ -177,14 +123,14 @@ cdef class Sweep:
         cdef double result = 0
         while start < stop:
             load_tile(&tile, start, min(self.tile_rows, stop - start))
-            result += run_tile(self.kernel, &tile, self.task, self.out)
+            result += run_tile(self.kernel, &tile, &self.job)
             start += tile.count
         for k in range(K):
             sums[1 + k] = lane_sum(tile.counts[k])
             result += sums[1 + k] * self.kernel.slack[k]
         sums[0] = result
         memset(tile.counts, 0, K * sizeof(vec))
-        if self.task < LIKELIHOOD:
+        if self.job.task < LIKELIHOOD:
             self.kernel.flush(&tile, sums + 1 + K)
 
     cdef void merge(self, Py_ssize_t n_blocks, Py_ssize_t part, Py_ssize_t parts) noexcept nogil:
@@ -221,38 +167,3 @@ cdef class Sweep:
             for i in range(self.width):
                 self.total[i] *= self.source.weight_scale
         return 0
-
-
-def accumulate(Kernel kernel not None, X, weights, double weight_scale, double total_weight,
-               bint hard, bint moments, int n_threads):
-    """The fused E-step: `(log_likelihood, (counts, *the kernel's statistics))`.
-
-    Weights are divided by `weight_scale` on the way in, to keep them inside float32's range.
-    Without `moments` there are only counts.
-    """
-    cdef Sweep sweep = Sweep.__new__(Sweep)
-    cdef Task task = (HARD_STATISTICS if hard else SOFT_STATISTICS) if moments else LIKELIHOOD
-    cdef Py_ssize_t k, K = kernel.n_components
-    sweep.prepare(kernel, X, weights, weight_scale, task, n_threads)
-    sweep.run()
-    counts = new_array(K)
-    cdef double* out = writing(counts, K)
-    for k in range(K):
-        out[k] = sweep.total[1 + k]
-    rest = kernel.statistics(out, sweep.total + 1 + K) if moments else ()
-    return sweep.total[0] + kernel.offset * total_weight, (counts,) + rest
-
-
-def evaluate(Kernel kernel not None, X, str what, int n_threads):
-    """`(total, values)`: one of TASKS for each row. `total` is finite if all rows were."""
-    cdef Sweep sweep = Sweep.__new__(Sweep)
-    cdef Task task = TASKS[what]
-    sweep.prepare(kernel, X, None, 1, task, n_threads)
-    cdef Py_ssize_t n = sweep.source.n_rows, K = kernel.n_components
-    if task == LABELS:
-        values = new_array(n, "intp")
-    else:
-        values = new_array([n] if task == SCORES else [n, K], f"f{sizeof(real)}")
-    sweep.out = address(values, values.size, values.itemsize, task != LABELS, PyBUF_WRITABLE)
-    sweep.run()
-    return sweep.total[0], values

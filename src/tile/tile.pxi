@@ -21,6 +21,7 @@ cdef struct Source:
     Py_ssize_t itemsize, n_rows, n_columns, row_step, column_step
     const double* weights  # NULL if all are 1
     double weight_scale
+    const Py_ssize_t* labels  # each row's component, or -1; NULL if none is known
 
 
 cdef struct Tile:
@@ -30,6 +31,8 @@ cdef struct Tile:
     Py_ssize_t pitch  # vectors from one line to the next
     bint weighted  # false if `weight` is all 1 and was not filled
     vec* weight  # one line; 0 on padding
+    Py_ssize_t n_columns
+    bint is_window  # whether `columns` are other than the source's
     vec* columns  # a line for each column: lanes are rows
     vec* resp  # a line for each component: log-densities, then weighted responsibilities
     vec* counts  # a running sum of each line of `resp`
@@ -52,6 +55,18 @@ cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
 cdef inline Py_ssize_t padded_pitch(Py_ssize_t n_vecs) noexcept nogil:
     """An odd number of cache lines, so that successive lines spread over all cache sets."""
     return (ceil_div(n_vecs * sizeof(vec), CACHE_LINE) | 1) * CACHE_LINE // sizeof(vec)
+
+
+cdef inline Tile window(const Tile* tile, vec* columns, Py_ssize_t n_columns,
+                        vec* work) noexcept nogil:
+    """The same rows with other columns, no more of them than the source has."""
+    cdef Tile part = tile[0]
+    part.columns = columns
+    part.n_columns = n_columns
+    part.row_vecs = ceil_div(n_columns, LANES)
+    part.is_window = True
+    part.work = work
+    return part
 
 
 cdef class Memory:

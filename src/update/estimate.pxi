@@ -1,7 +1,8 @@
 # The Gaussian M-step, from moments about the current means:
 #
-#     step = first / count,   mean += step,   covariance = (second - first stepᵀ) / count
+#     step = first / count,   mean += step,   covariance = (second - first stepᵀ) / divisor
 #
+# The divisor is the count, except under a prior or with Student-t weights.
 # Tied covariance sums both sides of that ratio over components, and spherical over columns.
 #
 # A step of millions of standard deviations leaves the variance to rounding error. It is then
@@ -43,8 +44,8 @@ cdef inline void divide(double* scatter, Py_ssize_t size, double count, Py_ssize
         scatter[i] += ridge
 
 
-def estimate(counts, first, second, means, covariances, bint matrices, bint shared, double ridge,
-             double rounding):
+def estimate(counts, divisors, first, second, means, covariances, bint matrices, bint shared,
+             double ridge, double rounding):
     """The new `(means, covariances)`. A component with no weight keeps its old ones."""
     cdef Py_ssize_t k, K, d
     K, d = means.shape
@@ -53,20 +54,21 @@ def estimate(counts, first, second, means, covariances, bint matrices, bint shar
     cdef Py_ssize_t step = d + 1 if matrices else 1, distinct = 1 if shared else K
     new_means, new_covariances = means.copy(), second.copy()
     cdef const double* count = reading(counts, K)
+    cdef const double* divisor = reading(divisors, K)
     cdef const double* f = reading(first, K * d)
     cdef const double* old = reading(covariances, distinct * size)
     cdef double* mean = writing(new_means, K * d)
     cdef double* out = writing(new_covariances, distinct * size)
     cdef double total = 0
     for k in range(K):
-        total += count[k]
+        total += divisor[k]
         if count[k] > EMPTY:
             take_step(f + k * d, count[k], d, matrices, by_column, rounding, mean + k * d,
                       out + k % distinct * size)
         if shared:
             continue
-        if count[k] > EMPTY:
-            divide(out + k * size, size, count[k] * (1 if by_column else d), step, ridge)
+        if divisor[k] > EMPTY:
+            divide(out + k * size, size, divisor[k] * (1 if by_column else d), step, ridge)
         else:
             memcpy(out + k * size, old + k * size, size * sizeof(double))
     if shared:

@@ -1,8 +1,9 @@
 # The gradient of the log-likelihood, read off an EM step (Fisher's identity). If the step moves a
 # component of weight N by δ and its covariance by Δ, then with P = Σ⁻¹
 #
-#     ∂/∂mean = N P δ,   ∂/∂Σ = N P (Δ + δδᵀ) P / 2
+#     ∂/∂mean = N P δ,   ∂/∂Σ = P (D Δ + N δδᵀ) P / 2
 #
+# D is the divisor of the M-step, usually N.
 # Where a floor held the step back, this is the part of the gradient that can be followed.
 from cython.parallel cimport prange
 from libc.string cimport memset
@@ -11,6 +12,7 @@ from libc.string cimport memset
 cdef struct Step:
     Py_ssize_t n_components, n_columns
     const double* counts
+    const double* divisors
     const double* factors
     const double* shifts  # δ
     const double* changes  # Δ
@@ -48,14 +50,14 @@ cdef void matrix_gradient(const Step* step, Py_ssize_t index, Py_ssize_t first, 
     cdef double* out = step.by_covariance + index * d * d
     cdef const double* change = step.changes + index * d * d
     cdef const double* shift
-    cdef double count
+    cdef double count, divisor
     precision_of(step.factors + index * d * d, d, work + d * d, precision)
     for k in range(first, stop):
         shift = step.shifts + k * d
-        count = step.counts[k]
+        count, divisor = step.counts[k], step.divisors[k]
         for i in range(d):
             for j in range(d):
-                out[i * d + j] += 0.5 * count * (change[i * d + j] + shift[i] * shift[j])
+                out[i * d + j] += 0.5 * (divisor * change[i * d + j] + count * shift[i] * shift[j])
                 step.by_mean[k * d + j] += count * shift[i] * precision[i * d + j]
     product(out, precision, d, work + d * d)
     product(precision, work + d * d, d, out)
@@ -70,19 +72,20 @@ cdef void variance_gradient(const Step* step, bint by_column) noexcept nogil:
             precision = step.factors[at] * step.factors[at]
             shift = step.shifts[k * d + j]
             step.by_mean[k * d + j] = step.counts[k] * precision * shift
-            step.by_covariance[at] += 0.5 * step.counts[k] * precision * (
-                precision * (step.changes[at] + shift * shift)
+            step.by_covariance[at] += 0.5 * precision * (
+                precision * (step.divisors[k] * step.changes[at] + step.counts[k] * shift * shift)
             )
 
 
-def gaussian_gradient(counts, factors, em_step, out, Py_ssize_t d, bint matrices, bint shared,
-                      int n_threads):
+def gaussian_gradient(counts, divisors, factors, em_step, out, Py_ssize_t d, bint matrices,
+                      bint shared, int n_threads):
     """IN em_step, OUT out (zero on entry): means and then covariances, flat."""
     cdef Py_ssize_t k, K = len(counts), size = factors.size
     cdef Step step
     step.n_components = K
     step.n_columns = d
     step.counts = reading(counts, K)
+    step.divisors = reading(divisors, K)
     step.factors = reading(factors, size)
     step.shifts = reading(em_step, K * d + size)
     step.changes = step.shifts + K * d

@@ -8,7 +8,7 @@ import torch
 from emcore.execute.gpu.centred_pass import Centred
 from emcore.execute.gpu.expanded_pass import Exact, Expansion, Split, Whitened
 from emcore.execute.gpu.passes import Mixture, Pass
-from emcore.families.gaussian import Gaussians
+from emcore.families.gaussians import Gaussians
 
 # By the bytes of the arithmetic and of the data. These keep what expanding the square loses in a
 # log-density near 1e-4 for float32 data and 1e-11 for float64.

@@ -14,7 +14,7 @@ from emcore.em.stats import Stats
 from emcore.execute.gpu.choice import passes
 from emcore.execute.gpu.passes import Pass
 from emcore.execute.rows import CHUNK_ROWS, Output, Rows, check_finite
-from emcore.families.gaussian import Gaussians
+from emcore.families.gaussians import Gaussians
 
 #: Host data stays on the device if it takes no more than this share of the free memory.
 RESIDENT_SHARE = 0.6
@@ -80,8 +80,15 @@ class DeviceRows(Rows):
         return expect(params, self)
 
     def accumulate(
-        self, weights: np.ndarray, components: Gaussians, hard: bool = False, moments: bool = True
+        self,
+        weights: np.ndarray,
+        components: Gaussians,
+        hard: bool = False,
+        moments: bool = True,
+        seed: int | None = None,
     ) -> Stats:
+        if seed is not None:
+            raise ValueError("algorithm='stochastic' needs device='cpu'.")
         with self._on_device():
             for work in self._passes(weights, components):
                 for _, x, w in self._chunks(work.start(self.n_rows, self._room, hard, not hard)):

@@ -1,0 +1,120 @@
+"""Reads the settings that name parameters: starting values, `fixed` and `prior`."""
+
+from collections.abc import Collection, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from emcore.checks import as_proportions, as_shaped
+from emcore.families.base import Family
+from emcore.families.compiled import hyperparameter
+from emcore.families.contract import Held, Scales, Values
+from emcore.families.domains import PROBABILITY
+from emcore.models.proportions import Proportions
+
+
+def check_names(title: str, names: Collection[Any], family: Family) -> None:
+    known = ["weights", *family.shapes(1)]
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{title} names {name!r}, but the parameters are {known}.")
+
+
+def read_value(family: Family, name: str, value: Any, K: int, title: str) -> np.ndarray:
+    if name != "weights":
+        return family.check(name, value, K, title)
+    size = K + family.n_noise
+    equal = isinstance(value, str) and value == "equal"
+    return as_proportions(title, as_shaped(title, 1 / size if equal else value, (size,)), size)
+
+
+def read_values(family: Family, values: Any, K: int, title: str) -> Values:
+    if not isinstance(values, Mapping):
+        raise ValueError(f"{title} must be a dict of values by parameter, but is {values!r}.")
+    check_names(title or "A keyword", values, family)
+    return {
+        name: read_value(family, name, value, K, f"{title}[{name!r}]" if title else name)
+        for name, value in values.items()
+    }
+
+
+def constrained(
+    family: Family, scales: Scales, K: int, fixed: Any, prior: Any, start: Values
+) -> tuple[Family, Proportions]:
+    if fixed is None and prior is None:
+        return family, Proportions()
+    held = _read_fixed(family, fixed, K, start)
+    if isinstance(prior, str) and prior == "auto":
+        prior = {"weights": 2.0} | family.weak_prior(scales, K)
+    elif not isinstance(prior, Mapping | None):
+        raise ValueError(f"prior must be None, 'auto' or a dict by parameter, but is {prior!r}.")
+    prior = dict(prior or {})
+    check_names("prior", prior, family)
+    pseudo = None
+    if "weights" in prior:
+        shape = (K + family.n_noise,)
+        pseudo = hyperparameter("prior['weights']", prior.pop("weights"), shape, 1) - 1
+    proportions = Proportions(held.pop("weights", None), pseudo)
+    return family.constrain(held, prior, K), proportions
+
+
+def _read_fixed(family: Family, fixed: Any, K: int, start: Values) -> dict[str, Held]:
+    if isinstance(fixed, str | list | tuple | set):
+        names = [fixed] if isinstance(fixed, str) else fixed
+        check_names("fixed", names, family)
+        for name in names:
+            if name not in start:
+                raise ValueError(
+                    f"fixed names {name!r}, which has no starting value to be held at. Give "
+                    f"one, or write fixed={{{name!r}: value}}."
+                )
+        fixed = {name: start[name] for name in names}
+    if not isinstance(fixed, Mapping | None):
+        raise ValueError(f"fixed must be a dict of values or a list of names, but is {fixed!r}.")
+    check_names("fixed", fixed or (), family)
+    held = {}
+    for name, value in (fixed or {}).items():
+        size, title = K + family.n_noise * (name == "weights"), f"fixed[{name!r}]"
+        if not isinstance(value, Mapping):
+            held[name] = Held(np.ones(size, bool), read_value(family, name, value, K, title))
+        elif value:
+            held[name] = _read_some(family, name, value, size, title)
+    return held
+
+
+def _read_some(family: Family, name: str, values: Mapping[Any, Any], K: int, title: str) -> Held:
+    if family.is_shared(name):
+        raise ValueError(f"All components share {name!r}, so {title} must be one value.")
+    each = {}
+    for k, value in values.items():
+        if not (isinstance(k, Integral) and 0 <= int(k) < K):
+            raise ValueError(f"{title} names component {k!r}, but they run from 0 to {K - 1}.")
+        place = f"{title}[{k}]"
+        if name == "weights":
+            each[int(k)] = PROBABILITY.check(place, as_shaped(place, value, (1,)))
+        else:
+            each[int(k)] = family.check(name, value, 1, place)
+    mask = np.isin(np.arange(K), list(each))
+    # The others need a valid stand-in, which is never used.
+    whole = np.concatenate([each.get(k, next(iter(each.values()))) for k in range(K)])
+    if name == "weights" and mask.all():
+        return Held(mask, as_proportions(title, whole, K))
+    if name == "weights" and whole[mask].sum() >= 1:
+        raise ValueError(f"{title} sums to {whole[mask].sum():g}, and leaves the others nothing.")
+    return Held(mask, whole)
+
+
+def count_parameters(family: Family, K: int) -> int:
+    each = (family.n_free(name) * (1 if family.is_shared(name) else K) for name in family.shapes(K))
+    return K + family.n_noise - 1 + sum(each)
+
+
+def count_held(family: Family, proportions: Proportions) -> int:
+    total = sum(
+        family.n_free(name) * (1 if family.is_shared(name) else int(held.mask.sum()))
+        for name, held in family.held.items()
+    )
+    if proportions.held is not None:
+        total += min(int(proportions.held.mask.sum()), len(proportions.held.mask) - 1)
+    return total

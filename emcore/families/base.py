@@ -1,0 +1,343 @@
+"""The contract of a family, and all that follows from its four required methods."""
+
+from collections.abc import Mapping
+from copy import copy
+from inspect import signature
+from math import prod
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from emcore.checks import as_shaped, column_names, name_column
+from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Values
+from emcore.families.domains import REAL, SIMPLEX, Domain
+from emcore.families.reading import ANY, Support, refuse_cells, standardized
+
+if TYPE_CHECKING:
+    from emcore.table import Table
+
+#: A component with less weight than this keeps its parameters.
+EMPTY = 1e-300
+
+
+class Family:
+    """A distribution for K components at once.
+
+    A family of your own defines `log_density`, `statistics`, `maximize` and `sample`. Its
+    parameters are a dict of float arrays whose first axis is the component. No method may change
+    its arguments. `emcore.testing.check_family` checks the rest.
+    """
+
+    #: The domain of every parameter. With them, fits are accelerated and given values checked.
+    domains: Mapping[str, Domain] = {}
+    #: The values that the data may take. Others are refused, with their row and column.
+    support: Support = ANY
+    #: Whether `log_density` and `statistics` leave out cells that are NaN.
+    handles_missing = False
+    #: Whether columns are independent within a component, and the second axis of each parameter.
+    columnwise = False
+
+    def log_density(self, X: np.ndarray, params: Any) -> np.ndarray:
+        """Of each row under each component, (n, K), with all constants."""
+        raise self._lacks("log_density")
+
+    def statistics(self, X: np.ndarray, resp: np.ndarray, params: Any) -> Sums:
+        """Sums over rows under the weights `resp`, (n, K). At a start, `params` is None."""
+        raise self._lacks("statistics")
+
+    def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Any:
+        """The M-step, from the column sums of `resp` and the statistics."""
+        raise self._lacks("maximize")
+
+    def sample(self, params: Any, k: int, n: int, rng: np.random.Generator) -> np.ndarray:
+        """`n` rows from component `k`."""
+        raise self._lacks("sample")
+
+    def start(self, X: np.ndarray, resp: np.ndarray) -> Any:
+        """Parameters from weights alone. Override it if the steps above need `params`."""
+        return self.maximize(resp.sum(axis=0), self.statistics(X, resp, None), None)
+
+    def hold(self, name: str, values: np.ndarray) -> np.ndarray:
+        """`values` of a parameter, but for those in `fixed=`.
+
+        Call it in `maximize` on each parameter that a later one depends on.
+        """
+        if name not in self.held:
+            return values
+        mask, held = self.held[name]
+        return held if mask.all() else np.where(mask, held.T, values.T).T.copy()
+
+    # What a fit has told this copy of the family.
+
+    #: The columns that it models.
+    columns: list[Any] | None = None
+    held: Mapping[str, Held] = {}
+    #: The hyperparameters, by the name of the parameter.
+    prior: Mapping[str, Any] = {}
+    #: The shape of each parameter for one component.
+    tails: Mapping[str, tuple[int, ...]] = {}
+
+    # The rest has a default that serves a family in NumPy, and built-in families override it.
+
+    #: The arrays that it reads beside X.
+    extras: tuple[str, ...] = ()
+    #: Whether the columns that it models are those of `y`.
+    models_y = False
+    #: Whether the table that it has read has censored values.
+    is_censored = False
+    has_gradient = False
+    #: The components that follow the family's own, and have no parameters.
+    n_noise = 0
+
+    def __repr__(self) -> str:
+        given = [
+            f"{name}={getattr(self, name)!r}"
+            for name, setting in signature(type(self)).parameters.items()
+            if hasattr(self, name) and getattr(self, name) is not setting.default
+        ]
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def using(self, **attributes: Any) -> Self:
+        """A copy with other attributes."""
+        changed = copy(self)
+        vars(changed).update(attributes)
+        return changed
+
+    @property
+    def d(self) -> int:
+        return len(self.columns or ())
+
+    def read(self, table: "Table") -> Encoded:
+        """Check and encode a table: the first that it sees, or one with the same columns."""
+        X = table.numbers()
+        self.support.scan(X, table, self)
+        if not self.handles_missing and X.dtype.kind == "f":
+            refuse_cells(np.isnan(X), X, table, f"{self!r} does not handle missing values")
+        return Encoded(self.seeing(table), X)
+
+    def seeing(self, table: "Table", **attributes: Any) -> Self:
+        """A copy that models the columns of `table`."""
+        if self.columns is not None and len(table.labels) != self.d:
+            raise ValueError(
+                f"{table.title} has {len(table.labels)} columns for {self!r}, which has "
+                f"parameters for {self.d}."
+            )
+        return self.using(columns=table.labels, **attributes)
+
+    def adapt(self, scales: Scales, n_components: int) -> Self:
+        """A copy that can be fitted to this data."""
+        X = scales.sample
+        return self.infer(self.start(X, np.ones((len(X), 1))))
+
+    def infer(self, values: Mapping[str, Any]) -> Self:
+        """A copy whose shapes are those of these parameters."""
+        if not isinstance(values, Mapping):
+            raise TypeError(f"{self!r}.maximize must return a dict, not {type(values).__name__}.")
+        tails = {name: np.shape(value)[1:] for name, value in values.items()}
+        columns = self.columns
+        if self.columnwise and columns is None:
+            tails = {name: tail or (1,) for name, tail in tails.items()}
+            columns = list(range(next(iter(tails.values()))[0]))
+        return self.using(tails=tails, columns=columns)
+
+    def constrain(self, held: Mapping[str, Held], prior: Mapping[str, Any], K: int) -> Self:
+        """A copy with fixed parameters, and the prior as the user gave it."""
+        return self.using(
+            held=held, prior={name: self.check_prior(name, prior[name], K) for name in prior}
+        )
+
+    def check_prior(self, name: str, value: Any, K: int) -> Any:
+        raise ValueError(f"{self!r} has no conjugate prior for {name!r}.")
+
+    def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
+        """What `prior="auto"` stands for."""
+        return {}
+
+    def log_prior(self, params: Any) -> float:
+        """Up to a constant."""
+        return 0.0
+
+    def shapes(self, K: int) -> dict[str, tuple[int, ...]]:
+        return {name: (K, *tail) for name, tail in self.tails.items()}
+
+    def is_shared(self, name: str) -> bool:
+        """Whether all components have one value of a parameter."""
+        return False
+
+    def check(self, name: str, value: Any, K: int, title: str) -> np.ndarray:
+        """A user's value of a parameter, which errors call `title`."""
+        values = as_shaped(title, value, self.shapes(K)[name])
+        return self.domains.get(name, REAL).check(title, values)
+
+    def n_free(self, name: str) -> int:
+        """The free numbers in one component's value of a parameter."""
+        shape = self.shapes(1)[name]
+        return prod(shape) - (prod(shape[:-1]) if self.domains.get(name) is SIMPLEX else 0)
+
+    def build(self, values: Values) -> Any:
+        """Components from valid parameters. It may raise LinAlgError."""
+        return Components(self, {name: self.hold(name, values[name]) for name in values})
+
+    def named(self, params: Any) -> Values:
+        return dict(params)
+
+    def kernel(
+        self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool
+    ) -> Any:
+        return None
+
+    def begin(self, X: Any, resp: np.ndarray) -> Any:
+        """`start`, as components. Raises LinAlgError if they are not valid."""
+        with np.errstate(all="ignore"):
+            return self._settled(self.start(X.astype(float), resp))
+
+    def update(self, counts: np.ndarray, stats: Sums, params: Any) -> Any:
+        """`maximize`, as components. One with no weight keeps its parameters."""
+        with np.errstate(all="ignore"):
+            values = self.maximize(counts, stats, params)
+        if counts.min() <= EMPTY:
+            values = {n: np.where(counts > EMPTY, values[n].T, params[n].T).T for n in values}
+        return self._settled(values)
+
+    def _settled(self, values: Values) -> Any:
+        params = self.build({n: np.ascontiguousarray(v, dtype=float) for n, v in values.items()})
+        for name, value in params.items():
+            domain = self.domains.get(name, REAL)
+            if not (np.isfinite(value).all() and domain.contains(value).all()):
+                raise np.linalg.LinAlgError(f"{name} must be {domain.description}, and are not")
+        return params
+
+    @property
+    def has_vector(self) -> bool:
+        return self.domains.keys() >= self.shapes(1).keys()
+
+    def flatten(self, params: Any) -> list[np.ndarray]:
+        """The parameters in coordinates along which it makes sense to extrapolate."""
+        return [self.domains[name].free(params[name]) for name in self.shapes(1)]
+
+    def unflatten(self, vector: np.ndarray, near: Any) -> Any | None:
+        """None unless they are valid."""
+        values = {}
+        with np.errstate(all="ignore"):
+            for name in self.shapes(1):
+                size, shape = near[name].size, near[name].shape
+                values[name] = self.domains[name].bound(vector[:size].reshape(shape))
+                vector = vector[size:]
+        try:
+            limited = self.limit(values, near)
+            return None if limited is None else self._settled(limited)
+        except np.linalg.LinAlgError:
+            return None
+
+    def limit(self, values: Values, near: Any) -> Values | None:
+        """The end of a long step, kept within the M-step's bounds, or None to refuse it."""
+        return values
+
+    def gradient(
+        self, counts: np.ndarray, stats: Sums, params: Any, em_step: np.ndarray, out: np.ndarray
+    ) -> None:
+        """Of the objective by the flat parameters, into `out`, which holds zeros."""
+        raise NotImplementedError
+
+    def change(self, before: Any, after: Any) -> float:
+        """The largest move of a parameter, relative to its size or its range."""
+        return max(
+            np.abs(after[name] - old).max() / (np.abs(old).max() or 1.0)
+            for name, old in before.items()
+        )
+
+    def features(self, X: Any) -> Any:
+        """Rows as finite points, such that those of one component lie near each other."""
+        return standardized(X)
+
+    @property
+    def least_rows(self) -> int:
+        """The fewest that a component can be fitted to."""
+        return 2
+
+    def degenerate(self, params: Any, rows: np.ndarray) -> np.ndarray:
+        """Which components are collapsed or spurious, given the rows that each holds."""
+        return rows < 0.75 * self.least_rows
+
+    def outcomes(self, table: "Table") -> np.ndarray:
+        """The columns that it models, as numbers. `table` is a whole one that it has read."""
+        return table.select(self.columns or ()).numbers().astype(float, copy=False)
+
+    def decode(self, Y: np.ndarray) -> list[np.ndarray]:
+        """From numbers as in `outcomes`, with no gaps, to the user's columns."""
+        return list((Y.astype(np.int64) if self.support.whole else Y).T)
+
+    def moments(
+        self, table: "Table", Y: np.ndarray, params: Any, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and variance of each gap in `Y` under component `k`, given its row."""
+        raise self._lacks("moments")
+
+    def expected(
+        self, table: "Table", Y: np.ndarray, params: Any, posterior: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The same under the mixture, by pooling one component after another."""
+        mean, scatter, total = np.zeros(Y.shape), np.zeros(Y.shape), np.full((len(Y), 1), EMPTY)
+        for k, weights in enumerate(posterior.T[:, :, None]):
+            own, variance = self.moments(table, Y, params, k)
+            with np.errstate(invalid="ignore"):
+                gap, share = own - mean, weights / (total + weights)
+                scatter += np.where(weights > 0, weights * variance + share * total * gap * gap, 0)
+                mean += np.where(weights > 0, share * gap, 0)
+            total += weights
+        return mean, scatter / total
+
+    def draw(
+        self, table: "Table", Y: np.ndarray, params: Any, labels: np.ndarray, rng: Any
+    ) -> np.ndarray:
+        """A value for each gap in `Y`, from its row's component and given its row."""
+        if not self.columnwise and self.d > 1 and not np.isnan(Y).all():
+            raise self._lacks("draw")
+        groups = [self.sample(params, k, n, rng) for k, n in enumerate(np.bincount(labels)) if n]
+        return np.concatenate(groups)[np.argsort(np.argsort(labels))].reshape(len(Y), -1)
+
+    def reduce(self, params: Any, kept: list[int], row: np.ndarray) -> tuple["Family", Values]:
+        """The family and parameters of some columns, given the cells of `row` that are not NaN."""
+        if not self.columnwise:
+            raise ValueError(f"{self!r} has no marginal or conditional distributions.")
+        return self.keeping(kept), {name: value[:, kept] for name, value in params.items()}
+
+    def keeping(self, kept: list[int], **attributes: Any) -> Self:
+        columns = [(self.columns or [])[j] for j in kept]
+        return self.using(columns=columns, held={}, prior={}, **attributes)
+
+    def renamed(self, names: Mapping[Any, Any]) -> Self:
+        return self.using(columns=[names[column] for column in self.columns or ()])
+
+    def with_keys(self, keys: list[Any]) -> Self:
+        """A copy for the columns that a Product gives it, before it has read any."""
+        return self.using(columns=[key for key in keys if key not in self.references()])
+
+    def references(self) -> list[str]:
+        """The columns that its settings name, to stand for its `extras`."""
+        settings = ["response" if name == "y" else name for name in self.extras]
+        return [name for own in settings for name in column_names(getattr(self, own, None))]
+
+    def categories_by_column(self) -> dict[Any, list[Any]]:
+        return {}
+
+    @property
+    def numeric(self) -> np.ndarray:
+        """For each column, whether it holds quantities, and not labels."""
+        return np.ones(self.d, bool)
+
+    def counted(self, table: "Table", Y: np.ndarray) -> np.ndarray:
+        """The cells of `Y` that enter the likelihood."""
+        return ~np.isnan(Y)
+
+    def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For uniform noise: each column's least and largest value, and whether it is whole."""
+        low, high = np.fmin.reduce(Y), np.fmax.reduce(Y)
+        if not self.support.whole and not (high > low).all():
+            column = name_column(self.columns, int(np.argmin(high > low)))
+            raise ValueError(f"X is constant in {column}, so noise has no range there.")
+        return low, high, np.full(len(low), self.support.whole)
+
+    def _lacks(self, method: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} needs a method {method!r} for this.")

@@ -1,0 +1,208 @@
+"""The categorical family: latent class analysis."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emcore.checks import name_column
+from emcore.families.codes import small_codes, starts_of
+from emcore.families.compiled import Compiled, hyperparameter, ratio, safe_log, shape_of
+from emcore.families.contract import Encoded, Scales, Sums, Values
+from emcore.families.domains import SIMPLEX
+from emcore.families.reading import COUNTS
+
+if TYPE_CHECKING:
+    from emcore.table import Table
+
+MAX_CATEGORIES = 50_000
+#: Whole numbers up to this are read in place.
+MAX_DIRECT = 63
+
+
+class Categorical(Compiled):
+    """Labels of any kind, independent across columns. Parameter: `probs` (K, d, most categories).
+
+    `probs[k, j, c]` belongs to `categories[j][c]`, and is 0 past a column's last category.
+    By default the categories are those in the data, sorted.
+    """
+
+    domains = {"probs": SIMPLEX}
+    support = COUNTS
+    columnwise = True
+    #: The kernel's table has an entry for each code of each column. These are where each
+    #: column's entries begin, and the entry of each category, column after column.
+    starts: np.ndarray
+    entries: np.ndarray
+
+    def __init__(self, categories: Sequence[Sequence[Any]] | None = None) -> None:
+        self.categories = categories
+
+    def __repr__(self) -> str:
+        return "Categorical()" if self.columns else super().__repr__()
+
+    @property
+    def levels(self) -> list[list[Any]]:
+        return [list(levels) for levels in self.categories or ()]
+
+    @cached_property
+    def real(self) -> np.ndarray:
+        """Which entries of one component's `probs` stand for a category."""
+        sizes = np.array([len(levels) for levels in self.categories or ()])
+        return np.arange(sizes.max()) < sizes[:, None]
+
+    def read(self, table: "Table") -> Encoded:
+        d, family = len(table.labels), self.seeing(table)
+        if self.categories is not None and len(self.categories) != d:
+            raise ValueError(f"categories has {len(self.categories)} lists for {d} columns.")
+        X = table.numbers() if table.is_numeric() else None
+        present = None if X is None else small_codes(X, MAX_DIRECT, table.n_threads)
+        if present is not None:
+            found = [np.flatnonzero(row).tolist() for row in present]
+            levels = self.levels or found
+            allowed = set(range(MAX_DIRECT + 1))
+            if all(a and set(a) <= set(b) <= allowed for a, b in zip(found, levels, strict=True)):
+                size = int(max(map(max, levels))) + 1
+                return Encoded(family._coded(levels, levels, [size] * d), X)
+        levels, X = family._indices(table)
+        codes = [list(range(len(own))) for own in levels]
+        return Encoded(family._coded(levels, codes, [len(own) for own in levels]), X)
+
+    def _coded(self, levels: list[list[Any]], codes: list[list[int]], sizes: list[int]) -> Self:
+        for j, own in enumerate(levels):
+            if len(set(own)) < len(own):
+                raise ValueError(f"categories[{j}] names a category twice.")
+        starts = starts_of(sizes)
+        entries = [
+            start + np.array(own, np.intp) for start, own in zip(starts, codes, strict=False)
+        ]
+        return self.using(categories=levels, starts=starts, entries=np.concatenate(entries))
+
+    def using(self, **attributes: Any) -> Self:
+        changed = super().using(**attributes)
+        vars(changed).pop("real", None)
+        return changed
+
+    def _indices(self, table: "Table") -> tuple[list[list[Any]], np.ndarray]:
+        """The categories, and each cell's index among them. A gap has the largest index of all."""
+        levels, X = self.levels, np.empty((table.n_rows, len(table.labels)), np.uint16, order="F")
+        for j in range(X.shape[1]):
+            found, at = table.factorize(j)
+            if self.categories is None:
+                levels.append(found)
+            if not 0 < len(levels[j]) <= MAX_CATEGORIES:
+                raise ValueError(
+                    f"X has {len(levels[j]):,} categories in {name_column(table.labels, j)}, but "
+                    f"Categorical needs from 1 to {MAX_CATEGORIES:,}."
+                )
+            index = dict(zip(levels[j], range(len(levels[j])), strict=True))
+            for i, value in enumerate(found):
+                if value not in index:
+                    raise ValueError(
+                        f"X has {value!r} in {table.place(int(np.argmax(at == i)), j)}, which is "
+                        "none of that column's categories. Make it missing, or list it in "
+                        "Categorical(categories=...)."
+                    )
+            X[:, j] = np.array([*map(index.get, found), 2**16 - 1], np.uint16)[at]
+        return levels, X
+
+    def infer(self, values: Mapping[str, Any]) -> Self:
+        shape = shape_of(values, "probs")
+        if len(shape) not in (2, 3):
+            raise ValueError("probs must have the shape (components, columns, categories).")
+        d = shape[1] if len(shape) == 3 else 1
+        return self.with_columns(d, categories=self.levels or [list(range(shape[-1]))] * d)
+
+    def shapes(self, K: int) -> dict[str, tuple[int, ...]]:
+        return {"probs": (K, self.d, max(map(len, self.categories or [()])))}
+
+    def check(self, name: str, value: Any, K: int, title: str) -> np.ndarray:
+        probs = super().check(name, value, K, title)
+        if probs[:, ~self.real].any():
+            raise ValueError(f"{title} must be 0 past the last category of a column.")
+        return probs
+
+    def n_free(self, name: str) -> int:
+        return int(self.real.sum()) - self.d
+
+    def kernel(
+        self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool
+    ) -> Any:
+        table = np.zeros((len(weights), self.starts[-1]))
+        table[:, self.entries] = safe_log(params["probs"][:, self.real])
+        return module.Codes(weights, table, self.starts)
+
+    def guess(self, K: int) -> Values:
+        return {"probs": np.tile(self.real / self.real.sum(axis=1, keepdims=True), (K, 1, 1))}
+
+    def _totals(self, stats: Sums) -> tuple[np.ndarray, np.ndarray]:
+        counts = np.zeros((len(stats[0]), *self.real.shape))
+        counts[:, self.real] = stats[0][:, self.entries]
+        counts += self.prior.get("probs", 0)
+        return counts, counts.sum(axis=2, keepdims=True)
+
+    def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Values:
+        return {"probs": ratio(*self._totals(stats), params["probs"])}
+
+    def slopes(self, counts: np.ndarray, stats: Sums, params: Any) -> list[np.ndarray]:
+        (each, total), probs = self._totals(stats), params["probs"]
+        return [2 * ratio(each - total * probs, np.sqrt(probs))]
+
+    def check_prior(self, name: str, value: Any, K: int) -> Any:
+        return (hyperparameter(f"prior[{name!r}]", value, self.shapes(K)[name], 1) - 1) * self.real
+
+    def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
+        return {"probs": 1 + self.guess(1)["probs"][0]}
+
+    def log_prior(self, params: Any) -> float:
+        return float((self.prior["probs"] * safe_log(params["probs"])).sum()) if self.prior else 0.0
+
+    def features(self, X: Any) -> Any:
+        rows, columns = np.nonzero(np.diff(self.starts) > X)
+        entries = self.starts[columns] + X[rows, columns].astype(np.intp)
+        return csr_array((np.ones(len(rows)), (rows, entries)), (len(X), self.starts[-1]))
+
+    def outcomes(self, table: "Table") -> np.ndarray:
+        X = self._indices(table.select(self.columns or ()))[1]
+        return np.where(X < MAX_CATEGORIES, X, np.nan)
+
+    def decode(self, Y: np.ndarray) -> list[np.ndarray]:
+        columns = []
+        for levels, at in zip(self.levels, Y.T.astype(np.intp), strict=True):
+            plain = len(set(map(type, levels))) == 1 and isinstance(levels[0], int | float)
+            columns.append(np.fromiter(levels, type(levels[0]) if plain else object)[at])
+        return columns
+
+    def expected(
+        self, table: "Table", Y: np.ndarray, params: Any, posterior: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Labels have no mean: this is the most likely one, and the chance that it is wrong."""
+        best, doubt = np.zeros(Y.shape), np.zeros(Y.shape)
+        for j, levels in enumerate(self.levels):
+            rows = np.flatnonzero(np.isnan(Y[:, j]))
+            for part in np.array_split(rows, 1 + len(rows) * len(levels) // 2**22):
+                probs = posterior[part] @ params["probs"][:, j, : len(levels)]
+                best[part, j] = probs.argmax(axis=1)
+                doubt[part, j] = 1 - ratio(probs.max(axis=1), probs.sum(axis=1))
+        return best, doubt
+
+    def sample(self, params: Any, k: int, n: int, rng: np.random.Generator) -> np.ndarray:
+        return np.column_stack([rng.choice(len(p), n, p=p / p.sum()) for p in params["probs"][k]])
+
+    def reduce(self, params: Any, kept: list[int], row: np.ndarray) -> tuple[Self, Values]:
+        levels = [self.levels[j] for j in kept]
+        probs = params["probs"][:, kept, : max(map(len, levels))]
+        return self.keeping(kept, categories=levels), {"probs": probs}
+
+    def categories_by_column(self) -> dict[Any, list[Any]]:
+        return dict(zip(self.columns or (), self.levels, strict=True))
+
+    @property
+    def numeric(self) -> np.ndarray:
+        return np.zeros(self.d, bool)
+
+    def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.zeros(self.d), self.real.sum(axis=1) - 1.0, np.ones(self.d, bool)

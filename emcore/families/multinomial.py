@@ -1,0 +1,152 @@
+"""The multinomial family, on dense or sparse counts."""
+
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from emcore.families.compiled import TINY, Compiled, hyperparameter, ratio, safe_log
+from emcore.families.contract import Encoded, Scales, Sums, Values
+from emcore.families.domains import SIMPLEX
+from emcore.families.reading import COUNTS, Support
+
+if TYPE_CHECKING:
+    from emcore.table import Table
+
+TOTALS = Support("", 0, np.inf)
+
+
+class Multinomial(Compiled):
+    """Each row shares its total among the columns. Parameter: `probs` (K, d).
+
+    A row with gaps has no known total, so it counts as a draw from the columns that are seen.
+    Samples have the median total of the fitted rows, or those passed as `trials=`.
+    """
+
+    domains = {"probs": SIMPLEX}
+    support = COUNTS
+    columnwise = True
+    extras = ("trials",)
+    usual_total: int | None = None
+
+    def read(self, table: "Table") -> Encoded:
+        if table.sparse:
+            X, factorials = self._read_sparse(table)
+            totals = X.sum(axis=1)
+        else:
+            X = table.numbers()
+            factorials = COUNTS.scan(X, table, self, factorials=True)
+            totals = np.einsum("ij->i", X, dtype=float)
+            if np.isnan(totals).any():
+                totals = np.nansum(X, axis=1, dtype=float)
+        base = TOTALS.try_scan(totals[:, None], table.n_threads, factorials=True) - factorials
+        usual = self.usual_total or int(np.median(totals[:: 1 + len(totals) // 1000]))
+        return Encoded(self.seeing(table, usual_total=usual), X, base)
+
+    def _read_sparse(self, table: "Table") -> tuple[csr_array, np.ndarray]:
+        X = csr_array(table.source, dtype=float)
+        # The kernel trusts the indices.
+        X.check_format(full_check=True)
+        if X.shape[1] >= 2**31 - 1:
+            raise ValueError(f"X has {X.shape[1]:,} columns, and the limit is 2**31 - 2.")
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        factorials = COUNTS.try_scan(X.data[:, None], table.n_threads, factorials=True)
+        if factorials is None or np.isnan(X.data).any():
+            at = int(np.argmax(COUNTS.excludes(X.data) | np.isnan(X.data)))
+            place = table.place(int(X.indptr.searchsorted(at, "right")) - 1, X.indices[at])
+            raise ValueError(
+                f"X has {X.data[at]:.15g} in {place}, but {self!r} needs {COUNTS.description}, "
+                "and a sparse matrix cannot have missing values."
+            )
+        if X.nnz < 2**31:
+            X.indices, X.indptr = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))
+        return X, csr_array((factorials, X.indices, X.indptr), X.shape).sum(axis=1)
+
+    def kernel(
+        self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool
+    ) -> Any:
+        probs = params["probs"]
+        if not isinstance(X, np.ndarray):
+            rows = X.indptr.astype(np.intp), np.ascontiguousarray(X.indices, np.int32)
+            return module.Sparse(weights, safe_log(probs), *rows, np.ascontiguousarray(X.data))
+        terms = np.stack([safe_log(probs), np.zeros_like(probs)], axis=1)
+        return module.Shares(weights, terms, gaps, probs)
+
+    def guess(self, K: int) -> Values:
+        return {"probs": np.full((K, self.d), 1 / self.d)}
+
+    def _totals(self, stats: Sums) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's count, and the trials in which it took part."""
+        sums, pseudo = stats[0], self.prior.get("probs", np.zeros((1, 1)))
+        sparse = sums.ndim == 2
+        each, trials = (sums, sums.sum(axis=1, keepdims=True)) if sparse else sums.swapaxes(0, 1)
+        return each + pseudo, trials + pseudo.sum(axis=1, keepdims=True)
+
+    def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Values:
+        """With gaps this is a minorise-maximise step, which gains but does not reach the top."""
+        odds = ratio(*self._totals(stats), params["probs"])
+        return {"probs": ratio(odds, odds.sum(axis=1, keepdims=True), params["probs"])}
+
+    def slopes(self, counts: np.ndarray, stats: Sums, params: Any) -> list[np.ndarray]:
+        (each, trials), probs = self._totals(stats), params["probs"]
+        return [2 * ratio(each - trials * probs, np.sqrt(probs))]
+
+    def check_prior(self, name: str, value: Any, K: int) -> Any:
+        return hyperparameter(f"prior[{name!r}]", value, (K, self.d), 1) - 1
+
+    def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
+        return {"probs": 1 + max(0.1, 1 / self.d)}
+
+    def log_prior(self, params: Any) -> float:
+        return float((self.prior["probs"] * safe_log(params["probs"])).sum()) if self.prior else 0.0
+
+    def features(self, X: Any) -> Any:
+        X = csr_array(np.nan_to_num(X.astype(float))) if isinstance(X, np.ndarray) else X
+        return csr_array(X.multiply(1 / np.maximum(X.sum(axis=1), 1)[:, None])).sqrt()
+
+    def outcomes(self, table: "Table") -> np.ndarray:
+        if table.sparse:
+            raise ValueError("A sparse matrix has no missing values, and takes no noise component.")
+        return super().outcomes(table)
+
+    def moments(self, table: "Table", Y: np.ndarray, params: Any, k: int) -> tuple[Any, Any]:
+        """The unseen counts are negative multinomial."""
+        probs = params["probs"][k]
+        total, share = np.nansum(Y, axis=1), np.maximum(~np.isnan(Y) @ probs, TINY)
+        odds = probs / share[:, None]
+        mean = total[:, None] * odds
+        variance, blank = mean * (1 + odds), np.isnan(Y).all(axis=1)
+        if blank.any():
+            mean[blank] = self._trials(table)[blank, None] * probs
+            variance[blank] = mean[blank] * (1 - probs)
+        return mean, variance
+
+    def _trials(self, table: "Table") -> np.ndarray:
+        given = table.extras.get("trials", self.usual_total)
+        if given is None:
+            raise ValueError("This model has seen no rows, so pass the totals as trials=.")
+        trials = hyperparameter("trials", given, (table.n_rows,), 0)
+        if COUNTS.excludes(trials).any():
+            raise ValueError(f"trials must be {COUNTS.description}.")
+        return trials.astype(np.int64)
+
+    def draw(
+        self, table: "Table", Y: np.ndarray, params: Any, labels: np.ndarray, rng: Any
+    ) -> np.ndarray:
+        probs, blank = params["probs"][labels], np.isnan(Y).all(axis=1)
+        share = np.maximum((probs * ~np.isnan(Y)).sum(axis=1), 1e-9)
+        drawn = rng.poisson(probs * (rng.gamma(np.nansum(Y, axis=1)) / share)[:, None])
+        if blank.any():
+            probs = probs[blank] / probs[blank].sum(axis=1, keepdims=True)
+            drawn[blank] = rng.multinomial(self._trials(table)[blank], probs)
+        return drawn
+
+    def reduce(self, params: Any, kept: list[int], row: np.ndarray) -> tuple[Any, Values]:
+        probs = np.maximum(params["probs"][:, kept], TINY)
+        return self.keeping(kept, usual_total=None), {"probs": probs / probs.sum(1, keepdims=True)}
+
+    def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        raise ValueError("Multinomial rows have no uniform noise. Hold one component's probs.")

@@ -1,0 +1,133 @@
+"""Checks a family against its contract."""
+
+import warnings
+from copy import deepcopy
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from emcore.estimators import inputs
+from emcore.estimators.mixture import Mixture
+from emcore.families.base import Family
+from emcore.models import mixture
+from emcore.models.survey import Survey
+from emcore.table import Table
+from emcore.testing.model import check_model
+from emcore.testing.rules import blame, call, fail
+
+N_DRAWS = 10_000
+#: In standard errors.
+MAX_BIAS = 5.5
+
+
+def check_family(
+    family: Family,
+    X: Any,
+    y: Any = None,
+    *,
+    n_components: int = 2,
+    stationary: bool = True,
+    random_state: Any = 0,
+    **per_row: Any,
+) -> None:
+    """Raise AssertionError, with the name of the rule, if `family` breaks its contract.
+
+    `X`, `y` and `per_row` are as for `Mixture.fit`: a few hundred rows, from about `n_components`
+    distinct components. `stationary` is as for `check_model`.
+    """
+    rng = inputs.as_generator(random_state)
+    estimator = Mixture(family, n_components, random_state=rng)
+    estimator._check_family()
+    reader, data = estimator._read(family, estimator._table(family, X, y, per_row), None)
+    resp = rng.dirichlet(np.ones(n_components), data.n_rows)
+    with blame("finite"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            reader = reader.adapt(Survey(data), n_components)
+            _check_steps(reader, data.values.astype(float), resp)
+            start = estimator.set_params(n_init=1, max_iter=0).fit(X, y, **per_row).params_
+            model = mixture.Mixture(reader)
+            params = model.build(start.pop("weights"), start)
+            check_model(model, data, params, stationary=stationary, random_state=rng)
+            if not reader.is_censored:
+                estimator.set_params(n_init=3, max_iter=100).fit(X, y, **per_row)
+                _check_draws(estimator, X, per_row)
+        except NotImplementedError as error:
+            fail("interface", str(error))
+        except np.linalg.LinAlgError as error:
+            fail("finite", str(error))
+
+
+def _check_steps(family: Family, X: Any, resp: np.ndarray) -> None:
+    n, K = resp.shape
+    params = call("start", family.begin, X=X, resp=resp)
+    for name, value in family.named(params).items():
+        if value.shape != family.shapes(K)[name]:
+            fail("shapes", f"{name} has the shape {value.shape}; its first axis must be {K}")
+    for name in family.domains.keys() ^ family.named(params).keys() if family.domains else ():
+        if not (name == "intercepts" and family.has_gradient):
+            fail("interface", f"domains and maximize do not agree on a parameter {name!r}")
+    logs = call("log_density", family.log_density, X=X, params=params)
+    if np.shape(logs) != (n, K):
+        fail("shapes", f"log_density gave the shape {np.shape(logs)}, and not {(n, K)}")
+    if not np.allclose(family.log_density(X[: n // 2], params), logs[: n // 2], rtol=1e-9):
+        fail("rows apart", "the log-density of a row depends on the other rows")
+
+    whole = call("statistics", family.statistics, X=X, resp=resp, params=params)
+    if not isinstance(whole, tuple | list):
+        fail("interface", f"statistics must return a tuple of arrays, not {type(whole).__name__}")
+    parts = [slice(n // 3), slice(n // 3, n)]
+    halved = [family.statistics(X[rows], resp[rows] / 2, params) for rows in parts]
+    for i, (total, first, second) in enumerate(zip(whole, *halved, strict=True)):
+        slack = 1e-9 * np.abs(total).max() + 1e-12 * n
+        if np.shape(first) != np.shape(total) or not np.allclose(
+            2 * (first + second), total, rtol=1e-9, atol=slack
+        ):
+            fail("additive", f"statistic {i} is not a sum over rows, weighted by resp")
+    call("maximize", family.update, counts=resp.sum(axis=0), stats=whole, params=params)
+
+    if family.handles_missing and not family.is_censored and isinstance(X, np.ndarray):
+        blank = np.full((1, X.shape[1]), np.nan)
+        if not (np.abs(family.log_density(blank, params)) < 1e-6).all():
+            fail("missing", "a row with nothing seen must have the log-density 0")
+
+
+def _check_draws(fitted: Mixture, X: Any, per_row: dict[str, Any]) -> None:
+    """If rows come from the density f, then g / f averages 1 for any nearby density g."""
+    for k, own in enumerate(np.eye(len(fitted.weights_))):
+        model = deepcopy(fitted)
+        model.weights_ = own
+        nearby = {name: _moved(model, name) for name in model.params_ if name != "weights"}
+        ratios: dict[str, list[np.ndarray]] = {name: [] for name in nearby}
+        for _ in range(-(-N_DRAWS // Table(X).n_rows)):
+            rows = _drawn(model, X, per_row)
+            scores = model.score_samples(*rows, **per_row)
+            for name, other in nearby.items():
+                ratios[name].append(np.expm1(other.score_samples(*rows, **per_row) - scores))
+        for name, parts in ratios.items():
+            excess = np.concatenate(parts)
+            if not abs(excess.mean()) <= MAX_BIAS * excess.std() / len(excess) ** 0.5 + 1e-9:
+                fail(
+                    "sampling",
+                    f"draws from component {k} do not follow log_density in {name!r}. Either "
+                    "sample is wrong, or log_density lacks a term that depends on that parameter",
+                )
+
+
+def _moved(model: Mixture, name: str) -> Mixture:
+    """One parameter a small way towards that of another component."""
+    other, value = deepcopy(model), model.params_[name]
+    target = 2 * value if model.family_.is_shared(name) else np.roll(value, 1, axis=0)
+    setattr(other, f"{name}_", value + 1e-4 * (target - value))
+    return other
+
+
+def _drawn(model: Mixture, X: Any, per_row: dict[str, Any]) -> tuple[Any, Any]:
+    drawn = model.sample(X=X, **per_row)[0]
+    if model.family_.models_y:
+        return X, drawn
+    given = Table(X)
+    if given.named:
+        return given.source.with_columns(*nw.from_native(drawn).iter_columns()).to_native(), None
+    return drawn, None

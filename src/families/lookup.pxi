@@ -1,0 +1,189 @@
+# Families whose log-density is a sum of entries of a table. A row is a list of pairs (e, x):
+#
+#     l_k = Σ x table_ke,   sums_ke = Σ_rows r_k x
+#
+# Lanes are components here, so one addition serves several of them.
+from cpython.buffer cimport PyBUF_SIMPLE
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from vector cimport LANES, gather, real, splat, vec
+
+
+cdef struct Pairs:
+    const int32_t* entries
+    # Of sparse rows. Otherwise every x is 1, and a row's entries are `step` apart.
+    const real* counts
+    const Py_ssize_t* bounds
+    Py_ssize_t length, step
+
+
+cdef inline void visit_block(const Pairs* pairs, Py_ssize_t n_rows, bint sparse, bint summing,
+                             int width, Py_ssize_t pitch, vec* table, vec* rows) noexcept nogil:
+    """Add each row's entries of `table` to its vectors in `rows`; or if `summing`, the reverse."""
+    cdef vec own[4]
+    cdef vec* entry
+    cdef vec x
+    cdef Py_ssize_t i, at, stop, step = 1 if sparse else pairs.step, span = pairs.length * step
+    cdef const int32_t* entries = pairs.entries
+    cdef int b
+    for i in range(n_rows):
+        for b in range(width):
+            own[b] = rows[i * pitch + b] if summing else splat(0)
+        at = pairs.bounds[i] if sparse else i
+        stop = pairs.bounds[i + 1] if sparse else i + span
+        while at < stop:
+            entry = table + entries[at] * pitch
+            x = splat(pairs.counts[at] if sparse else 1)
+            for b in range(width):
+                if summing:
+                    entry[b] += x * own[b]
+                else:
+                    own[b] += x * entry[b]
+            at += step
+        if not summing:
+            for b in range(width):
+                rows[i * pitch + b] = own[b]
+
+
+cdef inline void visit(const Pairs* pairs, Py_ssize_t n_rows, bint sparse, bint summing,
+                       Py_ssize_t pitch, vec* table, vec* rows) noexcept nogil:
+    cdef Py_ssize_t b = 0
+    while pitch - b >= 4:
+        visit_block(pairs, n_rows, sparse, summing, 4, pitch, table + b, rows + b)
+        b += 4
+    if pitch - b == 3:
+        visit_block(pairs, n_rows, sparse, summing, 3, pitch, table + b, rows + b)
+    elif pitch - b == 2:
+        visit_block(pairs, n_rows, sparse, summing, 2, pitch, table + b, rows + b)
+    elif pitch - b == 1:
+        visit_block(pairs, n_rows, sparse, summing, 1, pitch, table + b, rows + b)
+
+
+cdef class Table(Exact):
+    """`table` has the shape (K, entries). One more entry, all zeros, stands for a gap."""
+
+    cdef Py_ssize_t n_entries, across
+    cdef vec* table
+
+    cdef int fill(self, weights, Py_ssize_t n_columns, table, double pairs) except -1:
+        self.start(weights, n_columns, None)
+        cdef Py_ssize_t e, k, K = self.n_components
+        self.n_entries = table.shape[1]
+        self.across = ceil_div(K, LANES)
+        cdef const double* given = reading(table, K * self.n_entries)
+        self.total_vecs = (self.n_entries + 1) * self.across
+        cdef real* out = self.zeros(self.total_vecs * LANES)
+        self.table = <vec*> out
+        for e in range(self.n_entries):
+            for k in range(K):
+                out[e * self.across * LANES + k] = given[k * self.n_entries + e]
+        self.work_vecs = MAX_TILE_ROWS * self.across
+        self.n_sums = K * self.n_entries
+        self.row_cost = pairs * (12.0 + 4 * K) + 30 * K
+        return 0
+
+    cdef void to_lines(self, Tile* tile) noexcept nogil:
+        """From `tile.work`, where lanes are components."""
+        cdef Py_ssize_t k, v, step = self.across * LANES
+        memset(tile.work + tile.count * self.across, 0,
+               (tile.n_vecs * LANES - tile.count) * self.across * sizeof(vec))
+        for v in range(tile.n_vecs):
+            for k in range(self.n_components):
+                tile.resp[k * tile.pitch + v] = splat(self.constants[k]) + gather(
+                    <const real*> tile.work + v * LANES * step + k, step
+                )
+
+    cdef void from_lines(self, Tile* tile) noexcept nogil:
+        cdef Py_ssize_t i, k, step = self.across * LANES
+        cdef const real* line
+        for k in range(self.n_components):
+            line = <const real*> (tile.resp + k * tile.pitch)
+            for i in range(tile.count):
+                (<real*> tile.work)[i * step + k] = line[i]
+
+    cdef void flush(self, Tile* tile, double* sums) noexcept nogil:
+        cdef Py_ssize_t e, k, K = self.n_components
+        for e in range(self.n_entries):
+            for k in range(K):
+                sums[e * K + k] = (<real*> (tile.totals + e * self.across))[k]
+        memset(tile.totals, 0, self.total_vecs * sizeof(vec))
+
+    cdef tuple statistics(self, const double* counts, const double* sums):
+        return (copied(sums, self.n_entries, self.n_components, self.n_components).T,)
+
+
+cdef class Codes(Table):
+    """Column j holds codes from 0, for the entries from `starts[j]` to `starts[j + 1]`.
+
+    Any other value, such as NaN, is a gap.
+    """
+
+    cdef const Py_ssize_t* starts
+
+    def __init__(self, weights, table, starts):
+        cdef Py_ssize_t j, d = len(starts) - 1
+        self.fill(weights, d, table, d)
+        self.kept.append(starts)
+        self.starts = indices(starts, d + 1)
+        for j in range(d):
+            if not 0 <= self.starts[j] <= self.starts[j + 1] <= self.n_entries < 2**31:
+                raise ValueError(f"The entries of column {j} are not in the table.")
+        self.work_lines = ceil_div(d, 2)
+
+    cdef inline Pairs pairs(self, Tile* tile) noexcept nogil:
+        return Pairs(<int32_t*> (tile.work + self.work_vecs), NULL, NULL, self.n_columns,
+                     tile.pitch * LANES)
+
+    cdef void log_densities(self, Tile* tile) noexcept nogil:
+        cdef Pairs pairs = self.pairs(tile)
+        cdef Py_ssize_t i, j, v, n = tile.count
+        cdef vec first, size, code, gap = splat(self.n_entries)
+        cdef vec* x
+        cdef int32_t* entries
+        for j in range(self.n_columns):
+            x = tile.columns + j * tile.pitch
+            first, size = splat(self.starts[j]), splat(self.starts[j + 1] - self.starts[j])
+            for v in range(tile.n_vecs):
+                code = if_greater(size, x[v], x[v] + first, gap)
+                x[v] = if_greater(splat(0), x[v], gap, code)
+            entries = <int32_t*> pairs.entries + j * pairs.step
+            for i in range(n):
+                entries[i] = <int32_t> (<real*> x)[i]
+        visit(&pairs, n, False, False, self.across, self.table, tile.work)
+        self.to_lines(tile)
+
+    cdef void accumulate(self, Tile* tile) noexcept nogil:
+        cdef Pairs pairs = self.pairs(tile)
+        self.from_lines(tile)
+        visit(&pairs, tile.count, False, True, self.across, tile.totals, tile.work)
+
+
+cdef class Sparse(Table):
+    """It holds the rows itself, in compressed form, and runs on a matrix with no columns.
+
+    The caller vouches that `bounds` rise and that `entries` are in the table.
+    """
+
+    cdef Pairs whole
+
+    def __init__(self, weights, table, bounds, entries, counts):
+        cdef Py_ssize_t size = len(counts)
+        self.fill(weights, 0, table, <double> size / max(1, len(bounds) - 1))
+        self.kept += [bounds, entries]
+        self.whole.bounds = indices(bounds, len(bounds))
+        self.whole.entries = <const int32_t*> address(entries, size, 4, False, PyBUF_SIMPLE)
+        self.whole.counts = self.keep(counts, size)
+
+    cdef inline Pairs pairs(self, Tile* tile) noexcept nogil:
+        return Pairs(self.whole.entries, self.whole.counts, self.whole.bounds + tile.start, 0, 0)
+
+    cdef void log_densities(self, Tile* tile) noexcept nogil:
+        cdef Pairs pairs = self.pairs(tile)
+        visit(&pairs, tile.count, True, False, self.across, self.table, tile.work)
+        self.to_lines(tile)
+
+    cdef void accumulate(self, Tile* tile) noexcept nogil:
+        cdef Pairs pairs = self.pairs(tile)
+        self.from_lines(tile)
+        visit(&pairs, tile.count, True, True, self.across, tile.totals, tile.work)
