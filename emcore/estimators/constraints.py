@@ -84,7 +84,7 @@ def _read_fixed(family: Family, fixed: Any, K: int, start: Values) -> dict[str, 
 
 
 def _read_some(family: Family, name: str, values: Mapping[Any, Any], K: int, title: str) -> Held:
-    if family.is_shared(name):
+    if name != "weights" and family.is_shared(name):
         raise ValueError(f"All components share {name!r}, so {title} must be one value.")
     each = {}
     for k, value in values.items():

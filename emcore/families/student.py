@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 #: At the upper bound a component is as good as normal.
 DOFS = (0.2, 1000.0)
 FIRST_DOF = 8.0
+MAX_START_STEPS = 30
 #: The normal's name for each parameter that it takes care of.
 OF_NORMAL = {"means": "means", "scales": "covariances"}
 
@@ -34,7 +35,6 @@ class StudentT(Compiled):
     """
 
     domains = {"means": REAL, "scales": REAL, "dofs": POSITIVE}
-    start_steps = 2
 
     def __init__(self, covariance_type: str = "full") -> None:
         self.covariance_type = covariance_type
@@ -83,7 +83,15 @@ class StudentT(Compiled):
         return {"means": means, "scales": scales, "dofs": np.full(K, FIRST_DOF)}
 
     def start(self, X: Any, resp: np.ndarray) -> Components:
-        return self._with(super().start(X, resp).inner, np.full(resp.shape[1], FIRST_DOF))
+        """Each step shrinks the pull of a far row by a constant factor, so it may take several."""
+        counts, params = resp.sum(axis=0), self.build(self.guess(resp.shape[1]))
+        for _ in range(MAX_START_STEPS):
+            before = params.inner
+            normal = self._normal_step(counts, self.statistics(X, resp, params), params)
+            params = self._with(normal, params["dofs"])
+            if self.normal.change(normal, before) < 1:
+                break
+        return params
 
     def build(self, values: Values) -> Components:
         return self._with(self.normal.components(values["means"], values["scales"]), values["dofs"])
@@ -109,11 +117,14 @@ class StudentT(Compiled):
         """Twice the slope of the expected log-likelihood by the degrees of freedom."""
         return counts * (np.log(dofs / 2) - digamma(dofs / 2) + 1) + stats[2][:, 1]
 
-    def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Components:
+    def _normal_step(self, counts: np.ndarray, stats: Sums, params: Any) -> Gaussians:
         estimated = self.normal.estimate(stats[2][:, 0].copy(), counts, stats[:2], params.inner)
+        return self.normal.components(*estimated)
+
+    def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Components:
         dofs = falling_root(lambda dofs: self._score(counts, stats, dofs), params["dofs"], *DOFS)
         dofs = np.where(counts > EMPTY, dofs, params["dofs"])
-        return self._with(self.normal.components(*estimated), dofs)
+        return self._with(self._normal_step(counts, stats, params), dofs)
 
     update = maximize
 

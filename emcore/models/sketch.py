@@ -47,8 +47,11 @@ class Sketch:
         """The M-step. Each component also gets `blur` rows' worth of all the data, so that none
         starts on a bound that EM could not leave. Noise takes what `resp` leaves of a row."""
         if model.family.n_noise:
-            resp = np.column_stack([resp, np.maximum(1 - resp.sum(axis=1), 1e-3)])
-        resp = (resp + blur / self.n) * self.weights[:, None]
+            noise = np.maximum(1 - resp.sum(axis=1), 1e-3)
+            resp = np.column_stack([resp + blur / self.n * self._central[:, None], noise])
+        else:
+            resp = resp + blur / self.n
+        resp *= self.weights[:, None]
         try:
             components = model.family.begin(self.data.values, resp)
         except np.linalg.LinAlgError as error:
@@ -101,7 +104,11 @@ class Sketch:
         """On the family's features. With `skew` they get random weights, since clusters may show
         in only some of them."""
         ordinary, width = self._ordinary(), self.points.shape[1]
-        variances = (self.points.var() or 1) * np.exp(skew * self.rng.normal(size=width))
+        variances = np.full(width, self.points.var() or 1.0)
+        if not ordinary.all():
+            # Outliers have set the features' scales.
+            variances = self.points[ordinary > 0].var(axis=0) + 1e-20 * variances
+        variances *= np.exp(skew * self.rng.normal(size=width))
         kmeans, rows = KMeans(DIAGONAL, variances), MemoryRows(self.points, self.weights * ordinary)
         centres = kmeans.seed(rows, self.K, self.rng, greedy=careful)
         if careful:
@@ -113,11 +120,21 @@ class Sketch:
         """1 for each row, but 0 for a random share of the loneliest, which start as noise."""
         if not self.model.family.n_noise:
             return np.ones(self.n)
+        return (self._loneliness <= 1 - self.rng.uniform(0.05, 0.4)).astype(float)
+
+    @property
+    def _central(self) -> np.ndarray:
+        """Even a little of an outlier would spoil a component."""
+        return (self._loneliness <= 0.6) + 1e-30
+
+    @cached_property
+    def _loneliness(self) -> np.ndarray:
+        """Each row's rank, from 0 to 1, by the distance to its neighbours."""
         others = self.points[self.rng.permutation(self.n)[:256]]
         distances = (others**2).sum(axis=1) - 2 * self.points @ others.T
         rank = min(3, len(others) - 1)
         apart = np.partition(distances, rank, axis=1)[:, rank] + (self.points**2).sum(axis=1)
-        return (apart <= np.quantile(apart, 1 - self.rng.uniform(0.05, 0.4))).astype(float)
+        return np.sort(apart).searchsorted(apart) / self.n
 
     def random_subsets(self) -> MixtureParams:
         """Each component fitted to a few rows, which may all lie on one thin line."""

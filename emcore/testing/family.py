@@ -1,6 +1,7 @@
 """Checks a family against its contract."""
 
 import warnings
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
@@ -98,16 +99,16 @@ def _check_draws(fitted: Mixture, X: Any, per_row: dict[str, Any]) -> None:
     for k, own in enumerate(np.eye(len(fitted.weights_))):
         model = deepcopy(fitted)
         model.weights_ = own
-        nearby = {name: _moved(model, name) for name in model.params_ if name != "weights"}
-        ratios: dict[str, list[np.ndarray]] = {name: [] for name in nearby}
+        nearby = list(_neighbours(model))
+        ratios: list[list[np.ndarray]] = [[] for _ in nearby]
         for _ in range(-(-N_DRAWS // Table(X).n_rows)):
             rows = _drawn(model, X, per_row)
             scores = model.score_samples(*rows, **per_row)
-            for name, other in nearby.items():
-                ratios[name].append(np.expm1(other.score_samples(*rows, **per_row) - scores))
-        for name, parts in ratios.items():
+            for (_, other), parts in zip(nearby, ratios, strict=True):
+                parts.append(np.expm1(other.score_samples(*rows, **per_row) - scores))
+        for (name, _), parts in zip(nearby, ratios, strict=True):
             excess = np.concatenate(parts)
-            if not abs(excess.mean()) <= MAX_BIAS * excess.std() / len(excess) ** 0.5 + 1e-9:
+            if not abs(excess.mean()) <= MAX_BIAS * excess.std() / len(excess) ** 0.5 + 1e-11:
                 fail(
                     "sampling",
                     f"draws from component {k} do not follow log_density in {name!r}. Either "
@@ -115,12 +116,17 @@ def _check_draws(fitted: Mixture, X: Any, per_row: dict[str, Any]) -> None:
                 )
 
 
-def _moved(model: Mixture, name: str) -> Mixture:
-    """One parameter a small way towards that of another component."""
-    other, value = deepcopy(model), model.params_[name]
-    target = 2 * value if model.family_.is_shared(name) else np.roll(value, 1, axis=0)
-    setattr(other, f"{name}_", value + 1e-4 * (target - value))
-    return other
+def _neighbours(model: Mixture) -> Iterator[tuple[str, Mixture]]:
+    """One parameter a small way towards 0, or towards that of another component."""
+    for name in model.family_.shapes(1):
+        value = model.params_[name]
+        targets = [] if np.allclose(value.sum(axis=-1), 1) else [0 * value]
+        if not model.family_.is_shared(name):
+            targets.append(np.roll(value, 1, axis=0))
+        for target in targets:
+            other = deepcopy(model)
+            setattr(other, f"{name}_", value + 1e-6 * (target - value))
+            yield name, other
 
 
 def _drawn(model: Mixture, X: Any, per_row: dict[str, Any]) -> tuple[Any, Any]:
