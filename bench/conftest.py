@@ -11,6 +11,12 @@ TABLES = defaultdict(lambda: defaultdict(dict))
 
 def pytest_addoption(parser):
     parser.addoption("--threads", type=int, default=2, help="for emcore and every peer")
+    parser.addoption("--rows", type=int, default=1_000_000, help="for families, gaps and Bayesian")
+
+
+@pytest.fixture
+def rows(request):
+    return request.config.getoption("--rows")
 
 
 @pytest.fixture(autouse=True)
