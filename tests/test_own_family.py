@@ -111,7 +111,10 @@ def scribble(self, X, params):
         ("interface", broken(sample=F.Family.sample)),
         ("shapes", broken(log_density=lambda s, X, p: OwnPoisson.log_density(s, X, p).T)),
         ("no mutation", broken(log_density=scribble)),
-        ("rows apart", broken(log_density=lambda s, X, p: OwnPoisson.log_density(s, X, p) / len(X))),
+        (
+            "rows apart",
+            broken(log_density=lambda s, X, p: OwnPoisson.log_density(s, X, p) / len(X)),
+        ),
         (
             "additive",
             broken(statistics=lambda s, X, r, p: OwnPoisson.statistics(s, X, r / len(X), p)),

@@ -75,10 +75,7 @@ def assert_same(case, model, twin, params, tolerance):
 
 @pytest.mark.parametrize("name", [name for name in TWINS if name != "loglinear"])
 @pytest.mark.parametrize(("d", "K"), [(2, 2), (5, 3)])
-def test_each_step_is_the_textbook_one(name, d, K, request):
-    if (name, d) == ("nbinom-large", 5):
-        reason = "falling_root runs out of steps where the score is steep on one side only"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_each_step_is_the_textbook_one(name, d, K):
     case, twin, start = prepare(name, d, K)
     params = start
     for n_steps in (1, 2, 3):

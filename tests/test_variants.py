@@ -161,7 +161,9 @@ def test_a_weak_prior_serves_a_tiny_sample(name):
 def test_the_weak_prior_has_no_units():
     X, unit = blobs(20)[0], np.array([1e5, 1e-3])
     plain, scaled = (GaussianMixture(2, prior="auto", random_state=0).fit(Z) for Z in (X, X * unit))
-    np.testing.assert_allclose(np.sort(scaled.means_ / unit, 0), np.sort(plain.means_, 0), atol=1e-3)
+    np.testing.assert_allclose(
+        np.sort(scaled.means_ / unit, 0), np.sort(plain.means_, 0), atol=1e-3
+    )
 
 
 @pytest.mark.usefixtures("level")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from emcore import _native
 from emcore.families.base import EMPTY
 from emcore.families.compiled import WithRates
 from emcore.families.contract import Scales, Sums, Values
 from emcore.families.domains import POSITIVE
 from emcore.families.reading import ABOVE_ZERO, standardized
-from emcore.families.roots import falling_root
 from emcore.families.spurious import THIN, ample_rows
 
 if TYPE_CHECKING:
@@ -44,16 +44,15 @@ class Gamma(WithRates):
     def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Values:
         """Each shape has its best rate, which leaves one equation for the shape."""
         (total, logs, n), (power, decay) = stats[0].swapaxes(0, 1), self.rate_prior
-
-        def rates(a: np.ndarray) -> np.ndarray:
-            return self.hold("rates", (n * a + power) / (total + decay))
-
-        # log a - ψ(a) lies between 1/2a and 1/a.
-        near = 0.5 / np.fmax(np.log(total / n) - logs / n, 1e-30)
-        shapes = falling_root(lambda a: logs / n + np.log(rates(a)) - digamma(a), near, *SHAPES)
         seen = (n > EMPTY) & (total > EMPTY)
+        # The best rate is u × shape + v, and a held one has u = 0.
+        u, v = n / (total + decay), self.hold("rates", power / (total + decay))
+        if "rates" in self.held:
+            u[self.held["rates"].mask] = 0
+        terms = np.where(seen[:, :, None], np.stack([logs / n, u, v], axis=2), 1.0)
+        shapes = _native.updates().solve_shapes(terms, params["shapes"], *SHAPES)
         shapes = self.hold("shapes", np.where(seen, shapes, params["shapes"]))
-        return {"shapes": shapes, "rates": np.where(seen, rates(shapes), params["rates"])}
+        return {"shapes": shapes, "rates": np.where(seen, u * shapes + v, params["rates"])}
 
     def limit(self, values: Values, near: Any) -> Values | None:
         most = 1.001 * np.maximum(SHAPES[1] / 2, near["shapes"])

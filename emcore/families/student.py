@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from emcore import _native
 from emcore.families import conditioning
 from emcore.families.base import EMPTY
-from emcore.families.compiled import Compiled
+from emcore.families.compiled import Compiled, ratio
 from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Values
 from emcore.families.domains import POSITIVE, REAL
 from emcore.families.gaussian import Gaussian
 from emcore.families.gaussians import Gaussians
-from emcore.families.roots import falling_root
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -113,17 +113,15 @@ class StudentT(Compiled):
             weights, normal.means, normal.each_factor(), gaps, normal.pooled, params["dofs"], tables
         )
 
-    def _score(self, counts: np.ndarray, stats: Sums, dofs: np.ndarray) -> np.ndarray:
-        """Twice the slope of the expected log-likelihood by the degrees of freedom."""
-        return counts * (np.log(dofs / 2) - digamma(dofs / 2) + 1) + stats[2][:, 1]
-
     def _normal_step(self, counts: np.ndarray, stats: Sums, params: Any) -> Gaussians:
         estimated = self.normal.estimate(stats[2][:, 0].copy(), counts, stats[:2], params.inner)
         return self.normal.components(*estimated)
 
     def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Components:
-        dofs = falling_root(lambda dofs: self._score(counts, stats, dofs), params["dofs"], *DOFS)
-        dofs = np.where(counts > EMPTY, dofs, params["dofs"])
+        terms = np.zeros((len(counts), 3))
+        terms[:, 0], terms[:, 1] = 1 + ratio(stats[2][:, 1], counts), 1
+        halves = _native.updates().solve_shapes(terms, params["dofs"] / 2, DOFS[0] / 2, DOFS[1] / 2)
+        dofs = np.where(counts > EMPTY, 2 * halves, params["dofs"])
         return self._with(self._normal_step(counts, stats, params), dofs)
 
     update = maximize
@@ -144,7 +142,8 @@ class StudentT(Compiled):
         K, dofs = len(counts), params["dofs"]
         weights = stats[2][:, 0].copy()
         self.normal.gradient(weights, stats, params.inner, em_step[:-K], out[:-K], counts)
-        out[-K:] = -self._score(counts, stats, dofs) * dofs**1.5 * (em_step[-K:] != 0)
+        score = counts * (np.log(dofs / 2) - digamma(dofs / 2) + 1) + stats[2][:, 1]
+        out[-K:] = -score * dofs**1.5 * (em_step[-K:] != 0)
 
     def change(self, before: Any, after: Any) -> float:
         tails = np.abs(1 / after["dofs"] - 1 / before["dofs"]).max()

@@ -44,6 +44,7 @@ class MixtureExplorer(ABC):
     #: For one component: the rows that make it sound, and those that a sample should hold.
     _least_rows: float
     _sample_rows: int
+    _thinning = 1.0
 
     def __init__(self, judge: Judge, rng: np.random.Generator) -> None:
         self._judge, self._model, self._survey, self._rng = judge, judge.model, judge.survey, rng
@@ -156,7 +157,7 @@ class MixtureExplorer(ABC):
         return proposals, moves.usual_split_gain > 3 * chance
 
     def has_spikes(self, point: Point, data: Rows) -> bool:
-        ample = self._judge.rows_held(point, data) >= ample_rows(data.n_columns)
+        ample = self._judge.rows_held(point, data) >= ample_rows(data.n_columns) * self._thinning
         return bool((self._spikes(point, data) & ample).any())
 
     def _spikes(self, point: Point, data: Rows) -> np.ndarray:

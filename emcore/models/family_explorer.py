@@ -42,19 +42,21 @@ class FamilyExplorer(MixtureExplorer):
         self._last: tuple[Rows, Sketch] | None = None
 
     @cached_property
-    def _row_cost(self) -> float:
-        """The kernel's own count of operations. One in NumPy costs about a hundred times more."""
+    def _costs(self) -> tuple[float, int]:
+        """The kernel's operations for a row, and its sums. NumPy takes a hundred times longer."""
         sketch = self.sketch(self._survey.data)
         try:
             params = sketch.fit(self._model, np.full((sketch.n, self._K), 1 / self._K))
             kernel = params[1].kernel(_native.kernels(), params[0], sketch.data.values, False)
         except Collapse:
             kernel = None
-        return 400.0 * self._K * sketch.data.n_columns if kernel is None else kernel.row_cost
+        if kernel is None:
+            return 400.0 * self._K * sketch.data.n_columns, 0
+        return kernel.row_cost, kernel.n_sums
 
     def pass_cost(self, data: Rows) -> float:
         """Roughly, in nanoseconds on two cores with AVX2."""
-        return 2 * FIXED_COST + data.n_rows * self._row_cost / 30
+        return 2 * FIXED_COST + data.n_rows * self._costs[0] / 30 + 30 * self._costs[1]
 
     def sketch(self, data: Rows) -> Sketch:
         if self._last is None or self._last[0] is not data:

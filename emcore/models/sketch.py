@@ -18,6 +18,7 @@ from emcore.models.mixture import Mixture, MixtureParams
 
 #: Wider features than this, and two for each component, are cut down to their main directions.
 MAX_FEATURES = 24
+FOLDS, CROSS_ROUNDS = 3, 3
 
 
 class Sketch:
@@ -67,7 +68,29 @@ class Sketch:
         if len(self.known):
             resp = resp.copy()
             resp[self.known] = self._known_resp
+        if self._memorises:
+            return self._cross_fitted(resp)
         return self.fit(self.model, resp, blur)
+
+    @cached_property
+    def _memorises(self) -> bool:
+        """Whether a component has so many probabilities that each row's own mark holds it there."""
+        family = self.model.family
+        size = sum(map(family.n_free, family.shapes(1)))
+        return family.least_rows == 1 and size > max(32, 0.25 * self.n / self.K)
+
+    def _cross_fitted(self, resp: np.ndarray) -> MixtureParams:
+        """EM in which each part of the rows is placed by components fitted to the others."""
+        resp, blur = resp.copy(), 0.2 * self.n / self.K
+        for part in np.concatenate([np.eye(FOLDS, dtype=bool)] * CROSS_ROUNDS):
+            rows = part[self._folds]
+            others = self.fit(self.model, resp * ~rows[:, None], blur)
+            resp[rows] = self.posterior(others)[rows]
+        return self.fit(self.model, resp, blur)
+
+    @cached_property
+    def _folds(self) -> np.ndarray:
+        return self.rng.integers(FOLDS, size=self.n)
 
     @property
     def _is_held(self) -> bool:

@@ -17,6 +17,7 @@ from emcore.models.mixture import Mixture, MixtureParams
 SAMPLE_ROWS = 2048
 #: With fewer values of a column than this in the sample, all its rows are looked through.
 MIN_SEEN = 64
+MAX_THINNING = 5
 #: Squares of these, and the floor's share of them, stay inside float64's range.
 MIN_SPREAD, MAX_SPREAD = 1e-70, 1e70
 NARROW = 1e-30
@@ -58,9 +59,19 @@ class Survey:
         return self.data.total_weight / self.row_weight
 
     @cached_property
-    def _sample(self) -> tuple[np.ndarray, np.ndarray | None]:
+    def _drawn(self) -> tuple[np.ndarray, np.ndarray | None]:
         rows, weights = draw_rows(self.data, SAMPLE_ROWS, np.random.default_rng(0))
-        sample = self.data.take(rows)
+        return self.data.take(rows), weights
+
+    @cached_property
+    def thinning(self) -> float:
+        """Rows for each complete one, up to a limit. A covariance matrix can collapse onto the
+        complete rows of its component alone."""
+        return 1 / max(1 - float(np.isnan(self._drawn[0]).any(axis=1).mean()), 1 / MAX_THINNING)
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, np.ndarray | None]:
+        sample, weights = self._drawn[0].copy(), self._drawn[1]
         for j in np.flatnonzero(np.isnan(sample.min(axis=0))).tolist():
             # Other values of the column keep its spread, and make no tie as its mean would.
             gaps = np.isnan(sample[:, j])

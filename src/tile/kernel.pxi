@@ -8,7 +8,7 @@ cdef class Kernel:
     """The K components of one family, at fixed parameters. Shared by all threads."""
 
     cdef Py_ssize_t n_components, n_columns
-    cdef Py_ssize_t n_sums  # float64 statistics that `flush` writes
+    cdef readonly Py_ssize_t n_sums  # float64 statistics that `flush` writes
     cdef Py_ssize_t work_lines, work_vecs  # scratch: lines of a tile, and further vectors
     cdef Py_ssize_t total_vecs  # size of `tile.totals`
     cdef readonly double row_cost  # rough operations for one row, to size blocks
