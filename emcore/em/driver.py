@@ -77,6 +77,8 @@ class Race:
         self.leader: Climb | None = None
         self.leader_flaws = 0.0
         self.n_passes = 0
+        #: What climbs with equal flaws are ranked by.
+        self.standing: Callable[[Any], float] = lambda climb: climb.point.objective
         self.failure: Collapse | None = None
         self._flaws = flaws
         self._records: list[Restart] = []
@@ -116,7 +118,7 @@ class Race:
         flaws = self._flaws(climb.point, self.data)
         self._record(proposal.origin, climb, _fate(flaws, finished))
         self.progress.finished(proposal.origin, climb)
-        lead = inf if self.leader is None else climb.point.objective - self.leader.point.objective
+        lead = inf if self.leader is None else self.standing(climb) - self.standing(self.leader)
         if self.leader is not None and flaws != self.leader_flaws:
             # One that was cut off on its way to a collapse must not pass for sound.
             lead = inf if finished and flaws < self.leader_flaws else -inf

@@ -89,6 +89,8 @@ def fit_mixture(
         race = new_race(data)
         if n_init is None and model.stochastic and not (problem.given or decided):
             n_init = STOCHASTIC_STARTS
+        if n_init is not None and not model.stochastic:
+            race.standing = _as_reported
         run_each(race, _starts(problem, explorer, n_init or 1), stopping)
         if type(model) is Mixture:
             leave_saddle(race, explorer.nudges, stopping)
@@ -103,6 +105,12 @@ def fit_mixture(
     ):
         params = merge_spikes(params, degenerate)
     return Fit(best, params, records + race.restarts(), degenerate, judge)
+
+
+def _as_reported(climb: Climb) -> float:
+    """scikit-learn keeps the start with the highest `lower_bound_`, which is one step behind."""
+    behind = climb.n_iter > 0 and climb.stop_reason in ("max_iter", "tol")
+    return climb.history[-2 if behind else -1]
 
 
 def _explorer(problem: Problem, judge: Judge) -> MixtureExplorer:
