@@ -8,6 +8,7 @@ from emcore import _native
 if TYPE_CHECKING:
     from emcore import backend, families, testing
     from emcore.config import show_config
+    from emcore.estimators.bayesian_mixture import BayesianGaussianMixture
     from emcore.estimators.diagnostics import FitWarning
     from emcore.estimators.gaussian_mixture import GaussianMixture
     from emcore.estimators.mixture import Mixture
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that `import emcore` does not wait for scikit-learn.
 _HOMES = {
+    "BayesianGaussianMixture": "emcore.estimators.bayesian_mixture",
     "FitWarning": "emcore.estimators.diagnostics",
     "GaussianMixture": "emcore.estimators.gaussian_mixture",
     "Mixture": "emcore.estimators.mixture",
@@ -23,6 +25,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "BayesianGaussianMixture",
     "FitWarning",
     "GaussianMixture",
     "Mixture",

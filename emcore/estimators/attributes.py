@@ -60,8 +60,8 @@ class GaussianAttributes:
         """The parameters that the attributes now describe."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first, or "
-                "assign weights_, means_ and covariances_."
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator. Or assign its parameters."
             )
         exact = getattr(self, "_exact", {})
         changed = {

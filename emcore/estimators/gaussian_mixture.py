@@ -1,33 +1,26 @@
 """scikit-learn's GaussianMixture, on emcore's driver and kernels."""
 
-from collections.abc import Callable, Mapping
-from numbers import Integral, Real
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
-from emcore import _native
-from emcore.checks import as_floats, as_proportions, check_setting
-from emcore.em.stopping import Iteration, Stopping
-from emcore.estimators import exchange, inputs
-from emcore.estimators.attributes import GaussianAttributes
+from emcore.checks import as_proportions
+from emcore.em.stopping import Iteration
+from emcore.estimators import exchange, initial, inputs
 from emcore.estimators.base import BaseMixture
 from emcore.estimators.blas import one_blas_thread
-from emcore.estimators.settings import AUTO
+from emcore.estimators.gaussian_core import GaussianCore
 from emcore.execute.memory import MemoryRows
 from emcore.execute.rows import Rows
 from emcore.families.base import Family
 from emcore.families.contract import Values
-from emcore.families.covariance import as_positive_definite
 from emcore.families.gaussian import Gaussian
 from emcore.models.mixture import MixtureParams
-from emcore.models.starts import METHODS
 from emcore.models.survey import Survey
 
 
-class GaussianMixture(GaussianAttributes, BaseMixture):
+class GaussianMixture(GaussianCore, BaseMixture):
     """A mixture of Gaussians, fitted by Expectation-Maximization.
 
     A keyword that scikit-learn has too means the same when given a value. The defaults differ:
@@ -112,8 +105,6 @@ class GaussianMixture(GaussianAttributes, BaseMixture):
     array([0.5, 0.5])
     """
 
-    _remedy = "Leave reg_covar at 'auto', increase it, or use fewer components."
-
     def __init__(
         self,
         n_components: int = 1,
@@ -196,10 +187,7 @@ class GaussianMixture(GaussianAttributes, BaseMixture):
         row's component, or -1 if it is unknown.
         """
         stopping = self._check_settings()
-        data = self._rows(X, sample_weight, min_rows=2 if sample_weight is None else 1)
-        if data.names is not None:
-            # On a stand-in, so that bad names are refused before anything is done or changed.
-            validate_data(BaseEstimator(), X, skip_check_array=True)
+        data = self._training_rows(X, sample_weight)
         K, survey = self._check_size(data), Survey(data)
         data.labels = inputs.as_labels(labels, data.n_rows, K)
         if data.labels is not None and not isinstance(data, MemoryRows):
@@ -210,9 +198,7 @@ class GaussianMixture(GaussianAttributes, BaseMixture):
         fit = self._solve(problem, stopping, resumed)
 
         self._record(fit)
-        validate_data(self, X, skip_check_array=True)
-        self.n_features_in_ = data.n_columns
-        self._publish(fit.params, data.dtype)
+        self._adopt(X, data, fit.params)
         return self
 
     def fit_predict(
@@ -221,39 +207,6 @@ class GaussianMixture(GaussianAttributes, BaseMixture):
         """Fit, then give the most likely component of each row, or its label if it has one."""
         self.fit(X, sample_weight=sample_weight, labels=labels)
         return inputs.with_known(self.predict(X), labels)
-
-    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Random rows and their components, grouped by component as in scikit-learn."""
-        weights, components = self._current()
-        check_setting("n_samples", n_samples, Integral, 1)
-        rng = inputs.as_generator(self.random_state)
-        counts = rng.multinomial(n_samples, weights)
-        rows = np.concatenate([components.sample(k, n, rng) for k, n in enumerate(counts)])
-        return rows, np.repeat(np.arange(len(counts)), counts)
-
-    def _rows(self, X: Any, sample_weight: Any = None, min_rows: int = 1) -> Rows:
-        return inputs.as_rows(X, sample_weight, self.n_threads, self.device, min_rows)
-
-    def _check_columns(self, X: Any, data: Rows) -> MixtureParams:
-        """The current parameters, if `X` has the columns that they describe."""
-        params = self._current()
-        if data.names is not None or hasattr(self, "feature_names_in_"):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        expected = params.components.means.shape[1]
-        if data.n_columns != expected:
-            raise ValueError(
-                f"X has {data.n_columns} features, but {type(self).__name__} is expecting "
-                f"{expected} features as input."
-            )
-        return params
-
-    def _prepare(
-        self, X: Any, y: Any, per_row: Mapping[str, Any], sample_weight: Any = None
-    ) -> tuple[Rows, MixtureParams]:
-        for name in per_row:
-            raise TypeError(f"{type(self).__name__} takes no {name}=. See emcore.Mixture.")
-        data = self._rows(X, sample_weight)
-        return data, self._check_columns(X, data)
 
     def _described(self) -> tuple[Family, MixtureParams]:
         params = self._current()
@@ -267,33 +220,19 @@ class GaussianMixture(GaussianAttributes, BaseMixture):
             model.feature_names_in_ = np.array(family.columns, object)
         return model.set_params(random_state=self.random_state, n_threads=self.n_threads)
 
-    def _check_settings(self) -> Stopping:
-        check_setting("reg_covar", self.reg_covar, Real, also=AUTO)
-        check_setting("init_params", self.init_params, also=AUTO + METHODS)
-        check_setting("verbose_interval", self.verbose_interval, Integral, 1)
-        return super()._check_settings()
-
     def _family(self, survey: Survey) -> Gaussian:
-        K, data, floored = int(self.n_components), survey.data, self.reg_covar == "auto"
-        family = Gaussian(self._structure()).using(
-            columns=list(data.names or range(data.n_columns))
-        )
-        plain = self.algorithm == "soft" and self.prior is self.fixed is data.labels is None
-        # A plain fit finds what else it needs of the data only if and when it does.
-        return (family if plain else family.adapt(survey, K)).using(
-            floor=survey.floor(family.structure, K) if floored else None,
-            ridge=0.0 if floored else float(self.reg_covar),
-            n_threads=_native.thread_count(self.n_threads),
-            rounding=500 * data.eps,
-        )
+        plain = self.algorithm == "soft" and self.prior is self.fixed is survey.data.labels is None
+        family = self._gaussian(survey, int(self.n_components), adapt=not plain)
+        bare = self.reg_covar == 0 and self.means_init is not None and not family.structure.matrices
+        if plain and bare and survey.variances.all():
+            # scikit-learn leaves one row a variance of rounding error, so such a start goes on
+            # there. It has no other start to give way to here, and is marked as degenerate.
+            floor = 10 * np.finfo(float).eps * survey.variances
+            return family.using(floor=family.structure.fit_floor(floor, floor > 0))
+        return family
 
     def _resumed(self, X: Any, data: Rows) -> Values:
-        (weights, components), structure = self._check_columns(X, data), self._structure()
-        if (len(weights), components.structure) != (self.n_components, structure):
-            raise ValueError(
-                f"warm_start cannot go from {len(weights)} {components.structure.name!r} "
-                f"components to {self.n_components} {structure.name!r} ones."
-            )
+        weights, components = self._resumable(X, data)
         return {
             "weights": weights,
             "means": components.means,
@@ -303,11 +242,11 @@ class GaussianMixture(GaussianAttributes, BaseMixture):
     def _given(self, d: int) -> Values:
         structure, K, given = self._structure(), int(self.n_components), {}
         if self.weights_init is not None:
-            given["weights"] = as_proportions("weights_init", self.weights_init, K)
+            given["weights"] = initial.read_weights(self.weights_init, K)
         if self.means_init is not None:
-            given["means"] = as_floats("means_init", self.means_init, (K, d))
+            given["means"] = initial.read_array("means_init", "means", self.means_init, (K, d))
         if self.precisions_init is not None:
             given["covariances"] = structure.invert(
-                as_positive_definite("precisions_init", self.precisions_init, structure, K, d)
+                initial.read_precisions(self.precisions_init, structure, K, d)
             )
         return given

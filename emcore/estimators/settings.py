@@ -15,6 +15,7 @@ from emcore.em.climb import Climb
 from emcore.em.stopping import MAX_ITER, Iteration, Stopping
 
 AUTO = ("auto",)
+UNFINISHED = "The fit did not converge in {n_iter} iterations. Increase max_iter or tol."
 
 
 def check_effort(n_init: Any, accelerate: Any, verbose: Any) -> None:
@@ -47,11 +48,11 @@ def read_stopping(
     )
 
 
-def warn_if_unfinished(best: Climb, stopping: Stopping, stacklevel: int) -> None:
+def warn_if_unfinished(
+    best: Climb, stopping: Stopping, stacklevel: int, message: str = UNFINISHED
+) -> None:
     # Without an iteration, the user asked only for the start.
     if best.stop_reason == "max_iter" and stopping.max_iter > 0:
         warnings.warn(
-            f"The fit did not converge in {best.n_iter} iterations. Increase max_iter or tol.",
-            ConvergenceWarning,
-            stacklevel=stacklevel + 1,
+            message.format(n_iter=best.n_iter), ConvergenceWarning, stacklevel=stacklevel + 1
         )

@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from emcore.em.stats import Stats
 from emcore.em.stopping import Stopping
 from emcore.execute.rows import Rows, draw_rows
 from emcore.families.covariance import SPHERICAL
+from emcore.families.gaussians import Gaussians
 from emcore.models.kmeans import KMeans
 from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.survey import Survey
@@ -20,14 +22,21 @@ SEED_ROWS = 16384
 SEED_ROWS_PER_COMPONENT = 32
 
 
+def nearest(
+    model: Mixture, data: Rows, centres: np.ndarray, variances: np.ndarray
+) -> tuple[Stats, Gaussians]:
+    """The statistics of the rows nearest to each centre, and the components that they are about."""
+    metric = KMeans(model.gaussian.structure, variances).mixture(centres)
+    return data.total(model.classify, metric), metric.components
+
+
 def around(model: Mixture, data: Rows, centres: np.ndarray, variances: np.ndarray) -> MixtureParams:
     """The mixture of the rows nearest to each centre, with distances in units of `variances`."""
     family = model.gaussian
     structure = family.structure
-    metric = KMeans(structure, variances).mixture(centres)
-    stats = data.total(model.classify, metric)
+    stats, about = nearest(model, data, centres, variances)
     counts, moments = stats.arrays[0], stats.arrays[1:]
-    means, covariances = family.estimate(counts, counts, moments, metric.components)
+    means, covariances = family.estimate(counts, counts, moments, about)
     rows = counts * (data.n_rows / stats.weight)
     if not structure.shared:
         # One row's worth of the pooled covariance, so that a small group does not start collapsed.
@@ -69,7 +78,7 @@ class Starts:
         return data.subset(*draw_rows(data, size, self.rng))
 
     @cached_property
-    def _euclidean(self) -> np.ndarray:
+    def euclidean(self) -> np.ndarray:
         """These methods measure distance in the data's own units, as scikit-learn does."""
         return np.full(self.survey.data.n_columns, self.survey.spreads.mean())
 
@@ -82,7 +91,7 @@ class Starts:
         sample = self.seeding_rows(data)
         if self.method == "random":
             return self._from_random_responsibilities(sample)
-        kmeans = KMeans(SPHERICAL, self._euclidean)
+        kmeans = KMeans(SPHERICAL, self.euclidean)
         if self.method == "random_from_data":
             centres = random_rows(sample, K, self.rng)
         else:
@@ -90,13 +99,13 @@ class Starts:
         if self.method in ("kmeans", "auto"):
             for rows in [sample, data] if sample.n_rows < data.n_rows else [data]:
                 centres = kmeans.refine(rows, centres, Stopping(max_iter=300, param_tol=1e-4))
-            return around(self.model, data, centres, self._euclidean)
-        weights, components = around(self.model, sample, centres, self._euclidean)
+            return around(self.model, data, centres, self.euclidean)
+        weights, components = around(self.model, sample, centres, self.euclidean)
         return self.model.assemble(weights, centres, components.covariances)
 
     def _from_random_responsibilities(self, sample: Rows) -> MixtureParams:
         rows = sample.points().take(np.arange(sample.n_rows))
-        whole = around(self.model, sample, rows[:1], self._euclidean).components
+        whole = around(self.model, sample, rows[:1], self.euclidean).components
         shares = self.rng.random((sample.n_rows, self.n_components))
         shares /= shares.sum(axis=1, keepdims=True)
         if sample.weights is not None:
