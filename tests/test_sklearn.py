@@ -216,3 +216,40 @@ def test_an_unfitted_model_says_so():
     with pytest.raises(NotFittedError):
         model.sample()
     assert not hasattr(model, "precisions_")
+
+
+def test_from_parameters(kind):
+    X, parameters = random_mixture(100, 3, 2, kind)
+    model = GaussianMixture.from_parameters(*parameters, covariance_type=kind)
+    assert (model.n_components, model.n_features_in_) == (2, 3)
+    assert_near(model.score_samples(X), reference.e_step(X, parameters, kind)[0], 1e-12)
+    weights, means, covariances = parameters
+    with pytest.raises(ValueError, match="weights should be normalized"):
+        GaussianMixture.from_parameters(2 * weights, means, covariances, kind)
+    with pytest.raises(ValueError, match="covariances is invalid"):
+        GaussianMixture.from_parameters(weights, means, -covariances, kind)
+
+
+def test_from_sklearn(kind):
+    X = faithful()
+    theirs = Theirs(2, covariance_type=kind, tol=1e-4, random_state=0)
+    assert not hasattr(GaussianMixture.from_sklearn(theirs), "means_")
+    ours = GaussianMixture.from_sklearn(theirs.fit(X))
+    assert theirs.get_params().items() <= ours.get_params().items()
+    assert (ours.n_iter_, ours.lower_bound_) == (theirs.n_iter_, theirs.lower_bound_)
+    assert_near(ours.score_samples(X), theirs.score_samples(X), 1e-10)
+    assert not np.shares_memory(ours.means_, theirs.means_)
+    with pytest.raises(TypeError, match="not KMeans"):
+        GaussianMixture.from_sklearn(KMeans())
+
+
+def test_to_sklearn(kind):
+    X = faithful()
+    ours = GaussianMixture(2, covariance_type=kind, random_state=np.random.default_rng(0))
+    with pytest.raises(NotFittedError):
+        ours.to_sklearn()
+    theirs = ours.fit(X).to_sklearn()
+    assert (type(theirs), theirs.tol) == (Theirs, Theirs().tol)
+    for method in ["predict_proba", "score_samples", "bic"]:
+        assert_near(getattr(theirs, method)(X), getattr(ours, method)(X), 1e-10)
+    assert theirs.set_params(warm_start=True).fit(X).score(X) == pytest.approx(ours.score(X))
