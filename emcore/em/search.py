@@ -59,6 +59,9 @@ class Explorer(Protocol):
     def starts(self, data: Any, leader: Callable[[], Point | None]) -> Iterator[Proposal]:
         """Without end, the most dependable first."""
 
+    def carried(self, point: Point, data: Any) -> Any:
+        """The parameters from which to climb on more rows than `data`."""
+
     def has_spikes(self, point: Point, data: Any) -> bool:
         """Whether it is degenerate because of many tied rows, to which any climb would return."""
 
@@ -106,7 +109,12 @@ def search(
         if not race.halted:
             race.finish(stopping)
     else:
-        _carry(before.best(), race, replace(stopping, max_iter=0) if before.halted else stopping)
+        _carry(
+            explorer,
+            before.best(),
+            race,
+            replace(stopping, max_iter=0) if before.halted else stopping,
+        )
         leader = race.best()
         if leader.n_iter > 2 * CLEAN_ITERATIONS and explorer.pass_cost(data) < CHEAP_PASS:
             _Round(explorer, race, stopping, 0).resolve(MAX_RESUMED_PASSES / 3)
@@ -124,8 +132,10 @@ def search(
     return race, [record for earlier in races for record in earlier.restarts()]
 
 
-def _carry(winner: Climb, race: Race, stopping: Stopping, staged: bool = False) -> None:
-    params = winner.point.params
+def _carry(
+    explorer: Explorer, winner: Climb, race: Race, stopping: Stopping, staged: bool = False
+) -> None:
+    params = explorer.carried(winner.point, winner.data)
     race.enter(Proposal("carried", lambda: params), stopping, staged, curvature_of=winner)
 
 
@@ -161,7 +171,7 @@ class _Round:
         """Climb on from a smaller sample's winner, and try what that one could not resolve."""
         race = self.race
         glance = replace(self.rough, max_iter=min(CLEAN_ITERATIONS, self.rough.max_iter))
-        _carry(winner, race, glance, staged=True)
+        _carry(self.explorer, winner, race, glance, staged=True)
         if race.leader is None:
             return
         if race.leader.stop_reason == "max_iter":

@@ -247,6 +247,15 @@ class Family:
             for name, old in before.items()
         )
 
+    def loosened(self, params: Any, rows: np.ndarray) -> Any:
+        """Off the bounds that EM cannot leave. `params` itself if it is on none."""
+        values, moved = self.named(params), False
+        for name, old in self.named(params).items():
+            if loosen := self.domains.get(name, REAL).loosen:
+                values[name] = self.hold(name, loosen(old, rows / rows.sum(), rows))
+                moved |= not np.allclose(values[name], old, rtol=1e-9, atol=1e-14)
+        return self.build(values) if moved else params
+
     def features(self, X: Any) -> Any:
         """Rows as finite points, such that those of one component lie near each other."""
         return standardized(X)

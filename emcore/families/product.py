@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate, pairwise
+from operator import is_
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -199,6 +200,11 @@ class Product(Family):
     def change(self, before: Components, after: Components) -> float:
         pairs = zip(self._each(before), after.inner, strict=True)
         return max(family.change(old, new) for (_, family, old), new in pairs)
+
+    def loosened(self, params: Components, rows: np.ndarray) -> Components:
+        rows = rows[: len(rows) - self.n_noise]
+        inner = [family.loosened(own, rows) for _, family, own in self._each(params)]
+        return params if all(map(is_, inner, params.inner)) else self._joined(inner)
 
     def features(self, X: Any) -> Any:
         blocks = [part.family.features(X[:, part.span]) for part in self.parts]

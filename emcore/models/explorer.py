@@ -156,6 +156,12 @@ class MixtureExplorer(ABC):
         chance = self.component_size * rows.total_weight / rows.n_rows
         return proposals, moves.usual_split_gain > 3 * chance
 
+    def carried(self, point: Point, data: Rows) -> MixtureParams:
+        """What a component has not met in these rows, it may meet in others."""
+        weights, components = point.params
+        rows = weights * min(data.n_rows, self._survey.n_observations) + 1e-9
+        return MixtureParams(weights, self._model.family.loosened(components, rows))
+
     def has_spikes(self, point: Point, data: Rows) -> bool:
         ample = self._judge.rows_held(point, data) >= ample_rows(data.n_columns) * self._thinning
         return bool((self._spikes(point, data) & ample).any())

@@ -93,7 +93,11 @@ class FamilyExplorer(MixtureExplorer):
     def moves(
         self, point: Point, data: Rows, spend: Callable[[float], None], doubt: float
     ) -> Iterator[Proposal]:
-        return super().moves(point, data, spend, doubt) if self._K > 1 else iter(())
+        loose = self.carried(point, data)
+        if loose.components is not point.params.components:
+            yield Proposal("nudge", lambda: loose)
+        if self._K > 1:
+            yield from super().moves(point, data, spend, doubt)
 
     def _thinned(self, data: Rows, size: int) -> Rows:
         """Responsibilities are a matrix here, which a large sample would make too costly."""

@@ -10,6 +10,7 @@ from emcore.em.driver import Proposal
 from emcore.em.protocols import Collapse
 from emcore.em.stopping import Stopping
 from emcore.execute.rows import Rows
+from emcore.families.reading import has_gaps
 from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.parts import Parts
 from emcore.models.plans import (
@@ -36,8 +37,12 @@ class Moves:
         self.parts = Parts.of(params)
         self.K = len(params.weights)
         self.row_weights = np.ones(data.n_rows) if data.weights is None else data.weights
-        self.values = data.points().take(np.arange(data.n_rows))
         self.labels = data.evaluate(*params, "labels")
+        self.values = data.take(np.arange(data.n_rows))
+        if has_gaps(self.values):
+            self.values = np.where(
+                np.isnan(self.values), self.parts.means[self.labels], self.values
+            )
 
     def proposals(self, doubt: float, steps: int) -> Iterator[Proposal]:
         """Those whose merge costs less than `doubt`, or not much more than their use gains.
