@@ -52,7 +52,9 @@ class Table:
         if whole.sparse:
             raise ValueError("Columns cannot be picked from a sparse matrix. Use X.toarray().")
         part = copy(whole)
-        part.source, part.labels = whole.source[:, at], [whole.labels[j] for j in at]
+        adjacent = at and not self.named and at == list(range(at[0], at[-1] + 1))
+        part.source = whole.source[:, slice(at[0], at[-1] + 1) if adjacent else at]
+        part.labels = [whole.labels[j] for j in at]
         return part
 
     def without(self, *references: Any) -> "Table":

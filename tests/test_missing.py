@@ -75,7 +75,7 @@ def test_a_column_seen_in_few_rows():
     big[np.arange(40_000) % 997 > 0, 1] = np.nan
     model = GaussianMixture(2, covariance_type="diag", random_state=0).fit(big)
     np.testing.assert_allclose(np.sort(model.means_[:, 0]), [0, 6], atol=0.05)
-    assert (0.3 < model.covariances_[:, 1]).all()
+    assert (model.covariances_[:, 1] > 0.3).all()
 
 
 @unconverged

@@ -12,10 +12,9 @@ from emcore import _native
 from emcore.em.stats import Stats
 from emcore.execute import chunks
 from emcore.execute.rows import Output, Rows, check_finite
-from emcore.families.compiled import for_kernels
 from emcore.families.conditioning import pattern_keys
 from emcore.families.contract import Evaluable
-from emcore.families.reading import has_gaps
+from emcore.families.panels import Panels, for_kernels, has_gaps
 
 # With fewer cells than this, deciding whether float32 is safe takes longer than it saves.
 MIN_FLOAT32_CELLS = 4096
@@ -24,7 +23,7 @@ MIN_FLOAT32_CELLS = 4096
 class MemoryRows(Rows):
     """An executor that is its own single batch: the kernels cut it into blocks.
 
-    `values` is an array, or a CSR matrix. `base` is added to each row's log-density. Without
+    `values` is an array, Panels or a CSR matrix. `base` is added to each row's log-density. Without
     `float32`, the arithmetic is float64 for any values.
     """
 
@@ -141,9 +140,10 @@ class MemoryRows(Rows):
     @cached_property
     def _by_pattern(self) -> "MemoryRows":
         """A copy in which rows with the same gaps are adjacent. Sums do not heed the order."""
-        order = np.argsort(pattern_keys(np.isnan(self.values)), kind="stable")
+        values = np.asarray(self.values)
+        order = np.argsort(pattern_keys(np.isnan(values)), kind="stable")
         weights, labels = (None if a is None else a[order] for a in (self.weights, self.labels))
-        return MemoryRows(self.values.take(order, axis=0), weights, labels=labels)
+        return MemoryRows(values.take(order, axis=0), weights, labels=labels)
 
     def _kernels(
         self, weights: np.ndarray, components: Evaluable
@@ -160,5 +160,5 @@ class MemoryRows(Rows):
         yield exact, components.kernel(exact, weights, self.values, self.gaps)
 
     def _check_values(self) -> None:
-        if isinstance(self.values, np.ndarray):
+        if isinstance(self.values, np.ndarray | Panels):
             check_finite(self.values, self.names, gaps=True)

@@ -12,7 +12,7 @@ import numpy as np
 from emcore.checks import as_shaped, column_names, name_column
 from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Values
 from emcore.families.domains import REAL, SIMPLEX, Domain
-from emcore.families.reading import ANY, Support, refuse_cells, standardized
+from emcore.families.reading import ANY, Support, extremes, refuse_cells, standardized
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -342,7 +342,7 @@ class Family:
 
     def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For uniform noise: each column's least and largest value, and whether it is whole."""
-        low, high = np.fmin.reduce(Y), np.fmax.reduce(Y)
+        low, high = extremes(Y)
         if not self.support.whole and not (high > low).all():
             column = name_column(self.columns, int(np.argmin(high > low)))
             raise ValueError(f"X is constant in {column}, so noise has no range there.")

@@ -10,14 +10,8 @@ from emcore.checks import check_setting
 from emcore.families.compiled import Compiled, hyperparameter, pair, ratio, safe_log
 from emcore.families.contract import Encoded, Scales, Sums, Values
 from emcore.families.domains import PROBABILITY
-from emcore.families.reading import (
-    COUNTS,
-    Support,
-    centred,
-    for_each_cell,
-    refuse_cells,
-    side_by_side,
-)
+from emcore.families.panels import side_by_side
+from emcore.families.reading import COUNTS, Support, centred, for_each_cell, refuse_cells
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -29,22 +23,20 @@ class Bernoulli(Compiled):
     domains = {"probs": PROBABILITY}
     support = Support("0 or 1", 0, 1, whole=True)
     columnwise = True
+    #: The columns of trials in the matrix.
+    n_trials = 0
 
     def kernel(
         self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool
     ) -> Any:
         yes, no = safe_log(params["probs"]), safe_log(1 - params["probs"])
-        return module.Linear(weights, np.stack([yes - no, no], axis=1), gaps)
+        return module.Linear(weights, np.stack([yes - no, no], axis=1), gaps, self.n_trials)
 
     def guess(self, K: int) -> Values:
         return {"probs": np.full((K, self.d), 0.5)}
 
-    def _observed(self, stats: Sums) -> tuple[np.ndarray, np.ndarray]:
-        """Successes and trials."""
-        return stats[0][:, 0], stats[0][:, 1]
-
     def _totals(self, stats: Sums) -> tuple[np.ndarray, np.ndarray]:
-        (successes, trials), (yes, no) = self._observed(stats), self.prior.get("probs", (0, 0))
+        (successes, trials), (yes, no) = stats[0].swapaxes(0, 1), self.prior.get("probs", (0, 0))
         return successes + yes, trials + yes + no
 
     def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Values:
@@ -99,17 +91,16 @@ class Binomial(Bernoulli):
         self.trials = trials
 
     def read(self, table: "Table") -> Encoded:
-        """The matrix holds successes and then failures."""
+        """The matrix holds the successes, and then one column of trials or one for each."""
         own = table.without(self.trials)
         X = own.numbers()
-        COUNTS.scan(X, own, self)
         trials = self._trials(table, X.shape)
-        refuse_cells(trials < X, X, own, "that is more than its trials")
-        failures = trials - X
-        values = side_by_side(X + 0 * failures, failures)
-        base = COUNTS.try_scan(failures + X, table.n_threads, factorials=True)
-        base -= COUNTS.try_scan(values, table.n_threads, factorials=True)
-        return Encoded(self.seeing(own), values, base)
+        values = side_by_side(X, trials if trials.strides[1] else trials[:, :1])
+        base = COUNTS.try_scan(values, table.n_threads, "binomial", values.shape[1] - X.shape[1])
+        if base is None:
+            COUNTS.scan(X, own, self)
+            refuse_cells(trials < X, X, own, "that is more than its trials")
+        return Encoded(self.seeing(own, n_trials=values.shape[1] - X.shape[1]), values, base)
 
     def _trials(self, table: "Table", shape: tuple[int, ...]) -> np.ndarray:
         given = table.extras.get("trials", self.trials)
@@ -124,21 +115,11 @@ class Binomial(Bernoulli):
             )
         trials = extra.numbers()
         COUNTS.scan(trials, extra, self)
-        return for_each_cell(extra, trials.astype(float, copy=False), shape)
-
-    def kernel(
-        self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool
-    ) -> Any:
-        logs = safe_log(np.hstack([params["probs"], 1 - params["probs"]]))
-        return module.Linear(weights, np.stack([logs, np.zeros_like(logs)], axis=1), gaps)
-
-    def _observed(self, stats: Sums) -> tuple[np.ndarray, np.ndarray]:
-        successes, failures = stats[0][:, 0, : self.d], stats[0][:, 0, self.d :]
-        return successes, successes + failures
+        return for_each_cell(extra, trials, shape)
 
     def features(self, X: Any) -> np.ndarray:
-        successes, failures = np.hsplit(X, 2)
-        return centred(np.arcsin(np.sqrt((successes + 0.375) / (successes + failures + 0.75))))
+        shares = (X[:, : self.d] + 0.375) / (X[:, self.d :] + 0.75)
+        return centred(np.arcsin(np.sqrt(shares)))
 
     def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if not isinstance(self.trials, Integral):

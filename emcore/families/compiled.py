@@ -10,7 +10,7 @@ from emcore import _native
 from emcore.checks import as_floats, as_shaped
 from emcore.families.base import EMPTY, Family
 from emcore.families.contract import Scales, Sums, Values
-from emcore.families.reading import has_gaps
+from emcore.families.panels import for_kernels, has_gaps
 
 #: A probability or a rate of 0 counts as this much, so that every row has a posterior.
 TINY = 1e-100
@@ -82,11 +82,6 @@ class Compiled(Family):
 
     def degenerate(self, params: Any, rows: np.ndarray) -> np.ndarray:
         return rows < 0.5
-
-
-def for_kernels(X: Any) -> np.ndarray:
-    """The kernel of a sparse matrix holds the rows itself."""
-    return X if isinstance(X, np.ndarray) else np.empty((X.shape[0], 0))
 
 
 def shape_of(values: Mapping[str, Any], name: str) -> tuple[int, ...]:

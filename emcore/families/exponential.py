@@ -9,7 +9,8 @@ from emcore.checks import name_column
 from emcore.families.compiled import WithRates, ratio
 from emcore.families.contract import Encoded, Scales, Sums, Values
 from emcore.families.domains import POSITIVE
-from emcore.families.reading import Support, centred, read_sides, refuse_cells, side_by_side
+from emcore.families.panels import side_by_side
+from emcore.families.reading import Support, centred, read_sides, refuse_cells
 
 if TYPE_CHECKING:
     from emcore.table import Table

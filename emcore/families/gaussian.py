@@ -15,7 +15,8 @@ from emcore.families.covariance import Structure, as_positive_definite, find_str
 from emcore.families.domains import REAL
 from emcore.families.gaussian_prior import MeanPrior, SpreadPrior
 from emcore.families.gaussians import Gaussians
-from emcore.families.reading import read_sides, side_by_side, standardized
+from emcore.families.panels import side_by_side
+from emcore.families.reading import read_sides, standardized
 from emcore.families.spurious import columns_that_count, spurious
 
 if TYPE_CHECKING:

@@ -27,9 +27,10 @@ class Gaussians(NamedTuple):
     def kernel(self, module: ModuleType, weights: np.ndarray, X: Any, gaps: bool) -> Any:
         if not (gaps or self.censored):
             return self.structure.kernel(module, weights, self.means, self.factors)
-        return module.Residual(
-            weights, self.means, self.each_factor(), gaps, self.censored, self.pooled
-        )
+        factors = self.each_factor()
+        if factors.ndim == 2:
+            return module.Cells(weights, self.means, factors, self.censored, self.pooled)
+        return module.Residual(weights, self.means, factors, gaps, self.censored, self.pooled)
 
     def each_factor(self) -> np.ndarray:
         """(K, d, d); or (K, d) if the columns are independent."""

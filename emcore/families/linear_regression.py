@@ -12,7 +12,7 @@ from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Va
 from emcore.families.domains import REAL
 from emcore.families.gaussian import Gaussian
 from emcore.families.gaussians import Gaussians
-from emcore.families.reading import side_by_side
+from emcore.families.panels import side_by_side
 from emcore.families.regression import Regression
 from emcore.families.spurious import ample_rows, spurious
 

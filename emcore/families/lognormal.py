@@ -26,10 +26,10 @@ class LogNormal(Gaussian):
 
     def read(self, table: "Table") -> Encoded:
         family, values, _ = super().read(table)
-        logs = values
-        if values.shape[1] > family.d:
+        logs = values[:, : family.d]
+        if family.is_censored:
             # A censored value has a probability, which needs no Jacobian.
-            logs = np.where(values[:, family.d :] == 0, values[:, : family.d], 0)
+            logs = np.where(values[:, family.d :] == 0, logs, 0)
         total = np.einsum("ij->i", logs)
         return Encoded(family, values, -(np.nansum(logs, 1) if np.isnan(total).any() else total))
 

@@ -1,20 +1,21 @@
 """The multinomial family, on dense or sparse counts."""
 
+from math import isfinite
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
+from emcore import _native
 from emcore.families.compiled import TINY, Compiled, hyperparameter, ratio, safe_log
 from emcore.families.contract import Encoded, Scales, Sums, Values
 from emcore.families.domains import SIMPLEX
-from emcore.families.reading import COUNTS, Support
+from emcore.families.panels import for_kernels
+from emcore.families.reading import COUNTS
 
 if TYPE_CHECKING:
     from emcore.table import Table
-
-TOTALS = Support("", 0, np.inf)
 
 
 class Multinomial(Compiled):
@@ -32,46 +33,50 @@ class Multinomial(Compiled):
 
     def read(self, table: "Table") -> Encoded:
         if table.sparse:
-            X, factorials = self._read_sparse(table)
-            totals = X.sum(axis=1)
+            X, base = self._read_sparse(table)
         else:
             X = table.numbers()
-            factorials = COUNTS.scan(X, table, self, factorials=True)
-            totals = np.einsum("ij->i", X, dtype=float)
-            if np.isnan(totals).any():
-                totals = np.nansum(X, axis=1, dtype=float)
-        base = TOTALS.try_scan(totals[:, None], table.n_threads, factorials=True) - factorials
-        usual = self.usual_total or int(np.median(totals[:: 1 + len(totals) // 1000]))
+            base = COUNTS.scan(X, table, self, "multinomial")
+        usual = self.usual_total
+        if usual is None:
+            some = X[np.arange(0, table.n_rows, 1 + table.n_rows // 1000)].astype(float)
+            usual = int(np.median(some.sum(axis=1) if table.sparse else np.nansum(some, axis=1)))
         return Encoded(self.seeing(table, usual_total=usual), X, base)
 
     def _read_sparse(self, table: "Table") -> tuple[csr_array, np.ndarray]:
-        X = csr_array(table.source, dtype=float)
-        # The kernel trusts the indices.
-        X.check_format(full_check=True)
-        if X.shape[1] >= 2**31 - 1:
+        X, module = csr_array(table.source, dtype=float), _native.kernels()
+        if max(*X.shape, X.nnz) < 2**31 - 1:
+            X.indices, X.indptr = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))
+        elif X.shape[1] >= 2**31 - 1:
             raise ValueError(f"X has {X.shape[1]:,} columns, and the limit is 2**31 - 2.")
-        if not X.has_canonical_format:
+
+        def scan() -> tuple[float, np.ndarray]:
+            kernel = module.SparseSupport(np.ones(1), X.shape[1], COUNTS.high, *_compressed(X))
+            return module.evaluate(kernel, for_kernels(X), "scores", table.n_threads)
+
+        total, base = scan()
+        if not isfinite(total):
+            # Perhaps the entries of a row are only out of order, or repeated.
+            X.check_format(full_check=True)
             X = X.copy()
+            X.has_canonical_format = X.has_sorted_indices = False
             X.sum_duplicates()
-        factorials = COUNTS.try_scan(X.data[:, None], table.n_threads, factorials=True)
-        if factorials is None or np.isnan(X.data).any():
+            total, base = scan()
+        if not isfinite(total):
             at = int(np.argmax(COUNTS.excludes(X.data) | np.isnan(X.data)))
             place = table.place(int(X.indptr.searchsorted(at, "right")) - 1, X.indices[at])
             raise ValueError(
                 f"X has {X.data[at]:.15g} in {place}, but {self!r} needs {COUNTS.description}, "
                 "and a sparse matrix cannot have missing values."
             )
-        if X.nnz < 2**31:
-            X.indices, X.indptr = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))
-        return X, csr_array((factorials, X.indices, X.indptr), X.shape).sum(axis=1)
+        return X, base
 
     def kernel(
         self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool
     ) -> Any:
         probs = params["probs"]
-        if not isinstance(X, np.ndarray):
-            rows = X.indptr.astype(np.intp), np.ascontiguousarray(X.indices, np.int32)
-            return module.Sparse(weights, safe_log(probs), *rows, np.ascontiguousarray(X.data))
+        if issparse(X):
+            return module.Sparse(weights, safe_log(probs), *_compressed(X))
         terms = np.stack([safe_log(probs), np.zeros_like(probs)], axis=1)
         return module.Shares(weights, terms, gaps, probs)
 
@@ -150,3 +155,11 @@ class Multinomial(Compiled):
 
     def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         raise ValueError("Multinomial rows have no uniform noise. Hold one component's probs.")
+
+
+def _compressed(X: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return (
+        X.indptr.astype(np.intp),
+        np.ascontiguousarray(X.indices, np.int32),
+        np.ascontiguousarray(X.data),
+    )

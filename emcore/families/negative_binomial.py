@@ -10,7 +10,7 @@ import numpy as np
 
 from emcore import _native
 from emcore.families.codes import small_codes, starts_of
-from emcore.families.compiled import Compiled, ratio, safe_log
+from emcore.families.compiled import Compiled, ratio
 from emcore.families.contract import Encoded, Sums, Values
 from emcore.families.domains import NONNEGATIVE
 from emcore.families.reading import COUNTS, standardized
@@ -39,7 +39,7 @@ class NegativeBinomial(Compiled):
 
     def read(self, table: "Table") -> Encoded:
         X = table.numbers()
-        base = -COUNTS.scan(X, table, self, factorials=True)
+        base = COUNTS.scan(X, table, self, "poisson")
         present = small_codes(X, MAX_DIRECT, table.n_threads)
         if present is None:
             columns = [np.unique(column, return_inverse=True) for column in X.T]

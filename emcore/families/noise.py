@@ -6,6 +6,7 @@ import numpy as np
 
 from emcore.families.base import Family
 from emcore.families.contract import Components, Encoded, Values
+from emcore.families.panels import side_by_side
 from emcore.families.product import Part, Product
 
 if TYPE_CHECKING:
@@ -53,10 +54,9 @@ class WithNoise(Product):
             raise ValueError("A noise component cannot take censored values.")
         Y = family.outcomes(table)
         box = self.box or Box(*family.ranges(Y))
-        values[:, -1] = -(family.counted(table, Y) @ np.log(box.widths))
-        if base is not None:
-            values[:, -1] -= base
-        return Encoded(family.using(box=box), values, base)
+        logs = -np.einsum("ij,j->i", family.counted(table, Y), np.log(box.widths))
+        logs -= 0 if base is None else base
+        return Encoded(family.using(box=box), side_by_side(values, logs[:, None]), base)
 
     def log_density(self, X: np.ndarray, params: Components) -> np.ndarray:
         return np.column_stack([super().log_density(X, params), X[:, -1]])

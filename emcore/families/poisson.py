@@ -22,7 +22,7 @@ class Poisson(WithRates):
 
     def read(self, table: "Table") -> Encoded:
         X = table.numbers()
-        return Encoded(self.seeing(table), X, -COUNTS.scan(X, table, self, factorials=True))
+        return Encoded(self.seeing(table), X, COUNTS.scan(X, table, self, "poisson"))
 
     def kernel(
         self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool

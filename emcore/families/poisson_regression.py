@@ -8,7 +8,8 @@ import numpy as np
 from emcore.families.compiled import ratio
 from emcore.families.contract import Encoded, Scales, Sums, Values
 from emcore.families.domains import REAL
-from emcore.families.reading import COUNTS, side_by_side, standardized
+from emcore.families.panels import has_gaps, side_by_side
+from emcore.families.reading import COUNTS, extremes, standardized
 from emcore.families.regression import Regression
 
 if TYPE_CHECKING:
@@ -32,10 +33,10 @@ class PoissonRegression(Regression):
     def read(self, table: "Table") -> Encoded:
         family, X, responses = self.read_both(table)
         Y = responses.numbers()
-        base = -COUNTS.scan(Y, responses, self, factorials=True)
+        base = COUNTS.scan(Y, responses, self, "poisson")
         if self.columns is None:
-            family = family.using(box=np.array([np.fmin.reduce(X), np.fmax.reduce(X)], float))
-        if X.dtype.kind == "f" and np.isnan(X.min()):
+            family = family.using(box=extremes(X))
+        if has_gaps(X):
             base[np.isnan(X).any(axis=1)] = 0
         return Encoded(family, side_by_side(X, Y), base)
 

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, hstack, issparse
 
 from emcore.families.base import Family
 from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Values
+from emcore.families.panels import side_by_side
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -80,10 +81,9 @@ class Product(Family):
         if any(issparse(one.values) for one in read):
             raise ValueError("A sparse matrix must be a Multinomial's alone. Use X.toarray().")
         edges = list(accumulate((one.values.shape[1] for one in read), initial=0))
-        values = np.empty((table.n_rows, edges[-1] + self.n_noise), order="F")
+        values = side_by_side(*(one.values for one in read))
         parts = []
         for part, one, (start, stop) in zip(self.parts, read, pairwise(edges), strict=True):
-            values[:, start:stop] = one.values
             parts.append(part._replace(family=one.family, span=slice(start, stop)))
         family = self.using(parts=parts)._mapped(lambda part: part.family)
         columns, bases = family.columns or [], [one.base for one in read if one.base is not None]

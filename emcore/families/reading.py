@@ -8,6 +8,7 @@ import numpy as np
 
 from emcore import _native
 from emcore.checks import name_column
+from emcore.families.panels import for_kernels, has_gaps
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -24,24 +25,23 @@ class Support:
     high: float = LARGEST
     whole: bool = False
 
-    def scan(
-        self, X: np.ndarray, table: "Table", family: object, factorials: bool = False
-    ) -> np.ndarray:
-        """Refuse a value outside. Returns each row's Σ log x!, if `factorials`."""
-        sums = self.try_scan(X, table.n_threads, factorials)
+    def scan(self, X: np.ndarray, table: "Table", family: object, base: str | None = None) -> Any:
+        """Refuse a value outside. Returns what `try_scan` does."""
+        sums = self.try_scan(X, table.n_threads, base)
         if sums is None:
             refuse_cells(self.excludes(X), X, table, f"{family!r} needs {self.description}")
-        assert sums is not None
         return sums
 
-    def try_scan(self, X: np.ndarray, n_threads: int, factorials: bool = False) -> Any:
-        """`scan`, with None in place of an error."""
-        module = _native.kernels()
-        kernel = module.Support(np.ones(1), X.shape[1], self.low, self.high, self.whole, factorials)
-        if factorials:
+    def try_scan(self, X: Any, n_threads: int, base: str | None = None, n_trials: int = 0) -> Any:
+        """None if a value is outside. With `base`, the name of a family of counts, the result is
+        the part of each row's log-density that has no parameter in it."""
+        module, d = _native.kernels(), X.shape[1] - n_trials
+        kernel = module.Support(np.ones(1), d, self.low, self.high, self.whole, base, n_trials)
+        X, n = for_kernels(X), X.shape[0]
+        if base:
             total, sums = module.evaluate(kernel, X, "scores", n_threads)
         else:
-            total, (sums,) = module.accumulate(kernel, X, None, 1, len(X), False, False, n_threads)
+            total, sums = module.accumulate(kernel, X, None, 1, n, False, False, n_threads)
         return sums if isfinite(total) else None
 
     def excludes(self, X: np.ndarray) -> np.ndarray:
@@ -75,25 +75,33 @@ def read_sides(table: "Table", reference: Any, Y: np.ndarray, learning: bool) ->
         return None
     sides = extra.numbers()
     SIDES.scan(sides, extra, "censored")
-    sides, seen = for_each_cell(extra, sides, Y.shape), ~np.isnan(Y)
-    refuse_cells(np.isnan(sides) & seen, sides, extra, "a value that is seen is censored or not")
-    sides = np.where(seen, sides, 0.0)
-    lost = np.abs(sides.sum(axis=0)) == np.maximum(seen.sum(axis=0), 1)
+    sides = for_each_cell(extra, sides, Y.shape)
+    if not sides.any():
+        return None
+    n_seen: Any = len(Y)
+    if has_gaps(Y) or has_gaps(sides):
+        seen = ~np.isnan(Y)
+        refuse_cells(
+            np.isnan(sides) & seen, sides, extra, "a value that is seen is censored or not"
+        )
+        sides, n_seen = np.where(seen, sides, 0.0), np.maximum(seen.sum(axis=0), 1)
+    lost = np.abs(np.einsum("ij->j", sides, dtype=float)) == n_seen
     if learning and lost.any():
         raise ValueError(
             f"Every value in {name_column(None, int(lost.argmax()))} is censored on the same "
             "side, so the likelihood has no maximum. True means censored, not observed."
         )
-    return sides if sides.any() else None
+    return sides
 
 
-def side_by_side(*blocks: np.ndarray | None) -> np.ndarray:
-    given = [block for block in blocks if block is not None]
-    return given[0] if len(given) == 1 else np.concatenate(given, axis=1, dtype=float)
-
-
-def has_gaps(X: Any) -> bool:
-    return isinstance(X, np.ndarray) and X.dtype.kind == "f" and bool(np.isnan(X.min()))
+def extremes(X: np.ndarray) -> np.ndarray:
+    """The least and the largest value that is seen in each column."""
+    whole = len(X) // 64 * 64
+    if X.flags.c_contiguous and whole:
+        # NumPy is slow to reduce narrow rows, so 64 are taken as one.
+        wide = X[:whole].reshape(whole // 64, -1)
+        X = np.vstack([*(f.reduce(wide).reshape(64, -1) for f in (np.fmin, np.fmax)), X[whole:]])
+    return np.array([np.fmin.reduce(X), np.fmax.reduce(X)], float)
 
 
 def centred(X: np.ndarray) -> np.ndarray:

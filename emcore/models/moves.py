@@ -10,7 +10,7 @@ from emcore.em.driver import Proposal
 from emcore.em.protocols import Collapse
 from emcore.em.stopping import Stopping
 from emcore.execute.rows import Rows
-from emcore.families.reading import has_gaps
+from emcore.families.panels import has_gaps
 from emcore.models.mixture import Mixture, MixtureParams
 from emcore.models.parts import Parts
 from emcore.models.plans import (

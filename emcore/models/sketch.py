@@ -31,13 +31,13 @@ class Sketch:
         if not isinstance(data, MemoryRows):
             data = MemoryRows(data.take(np.arange(data.n_rows)), data.weights)
         self.model, self.data, self.K, self.rng = model, data, K, rng
-        self.n = data.n_rows
+        self.n, self.values = data.n_rows, data.values[:].astype(float, copy=False)
         self.weights = np.ones(self.n) if data.weights is None else data.weights
         self.known = np.flatnonzero(data.labels >= 0) if data.labels is not None else np.arange(0)
 
     @cached_property
     def points(self) -> np.ndarray:
-        features, most = self.model.family.features(self.data.values), MAX_FEATURES + 2 * self.K
+        features, most = self.model.family.features(self.values), MAX_FEATURES + 2 * self.K
         if min(features.shape) > most:
             seed = int(self.rng.integers(2**31))
             axes, lengths, _ = randomized_svd(features, 2 * self.K + 6, n_iter=2, random_state=seed)
@@ -54,7 +54,7 @@ class Sketch:
             resp = resp + blur / self.n
         resp *= self.weights[:, None]
         try:
-            components = model.family.begin(self.data.values, resp)
+            components = model.family.begin(self.values, resp)
         except np.linalg.LinAlgError as error:
             raise Collapse(str(error)) from None
         return MixtureParams(model.proportions.maximize(resp.sum(axis=0)), components)

@@ -84,7 +84,8 @@ class Survey:
     def _seen(self, j: int) -> np.ndarray:
         data = self.data
         assert isinstance(data, MemoryRows)
-        counted = ~np.isnan(data.values[:, j]) & (data.weights is None or data.weights > 0)
+        column = data.values[:, j : j + 1][:, 0]
+        counted = ~np.isnan(column) & (data.weights is None or data.weights > 0)
         rows = np.flatnonzero(counted)
         if not len(rows):
             raise ValueError(f"Every value in {name_column(data.names, j)} is missing. Drop it.")

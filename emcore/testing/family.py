@@ -46,7 +46,7 @@ def check_family(
         warnings.simplefilter("ignore")
         try:
             reader = reader.adapt(Survey(data), n_components)
-            _check_steps(reader, data.values.astype(float), resp)
+            _check_steps(reader, data.values[:].astype(float), resp)
             start = estimator.set_params(n_init=1, max_iter=0).fit(X, y, **per_row).params_
             model = mixture.Mixture(reader)
             params = model.build(start.pop("weights"), start)

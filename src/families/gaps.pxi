@@ -10,7 +10,8 @@ from libc.math cimport M_PI, log
 from libc.stdint cimport uint16_t, uint64_t
 
 from vector cimport (
-    LANES, gather, if_greater, if_seen, lane_sum, lowest_bit, positive_lanes, real, splat, vec
+    LANES, gather, if_greater, if_seen, lane_sum, logarithm, lowest_bit, positive_lanes, real,
+    splat, vec
 )
 
 cdef enum:
@@ -34,6 +35,7 @@ cdef struct Runs:
     int* columns
     double* inverse
     vec* pull
+    vec* products  # of pivots, so that one logarithm serves a vector of rows
 
 
 cdef inline Py_ssize_t vectors_for(Py_ssize_t n_bytes) noexcept nogil:
@@ -42,8 +44,9 @@ cdef inline Py_ssize_t vectors_for(Py_ssize_t n_bytes) noexcept nogil:
 
 cdef Py_ssize_t place_runs(Runs* runs, vec* memory, Py_ssize_t d) noexcept nogil:
     """Returns the vectors of `memory` that it takes."""
-    cdef Py_ssize_t at = d + 1
+    cdef Py_ssize_t at = d + 1 + MAX_TILE_VECS
     runs.pull = memory
+    runs.products = memory + d + 1
     runs.count = <int*> (memory + d)
     runs.runs = <Run*> (memory + at)
     at += vectors_for(MAX_TILE_ROWS * sizeof(Run))
@@ -95,8 +98,8 @@ cdef void find_runs(const Tile* tile, const vec* x, Py_ssize_t d, Runs* runs) no
 
 
 cdef inline double invert_block(const real* precision, Py_ssize_t d, const int* missing, int m,
-                                bint with_log, double* c) noexcept nogil:
-    """OUT c: -C, by sweeping each pivot. Returns log √|2πC|."""
+                                bint with_log, double* c, double* rest) noexcept nogil:
+    """OUT c: -C, by sweeping each pivot. log √|2πC| is `rest` less half the log of the result."""
     cdef double pivot, factor, product = 1, total = 0
     cdef int i, j, p
     for i in range(m):
@@ -119,7 +122,8 @@ cdef inline double invert_block(const real* precision, Py_ssize_t d, const int* 
                     c[i * m + j] -= factor * c[p * m + j]
         for j in range(m):
             c[p * m + j] *= pivot
-    return 0.5 * (m * LOG_2PI - total - log(product)) if with_log else 0
+    rest[0] = 0.5 * (m * LOG_2PI - total)
+    return product
 
 
 cdef inline vec in_run(const Run* run, Py_ssize_t v, vec value) noexcept nogil:
@@ -145,7 +149,7 @@ cdef inline void fill_run(const Run* run, int m, const Runs* runs, const real* p
         weight = lane_sum(total)
         if weight == 0:
             return
-    cdef double log_volume = invert_block(precision, d, missing, m, not summing, c)
+    cdef double rest, product = invert_block(precision, d, missing, m, not summing, c, &rest)
     for v in range(first, stop):
         for a in range(m):
             row = precision + missing[a] * d
@@ -160,7 +164,8 @@ cdef inline void fill_run(const Run* run, int m, const Runs* runs, const real* p
                 total += splat(c[a * m + b]) * runs.pull[b]
             t[missing[a] * pitch + v] = total
         if not summing:
-            line[v] += in_run(run, v, splat(log_volume))
+            line[v] += in_run(run, v, splat(rest))
+            runs.products[v] += in_run(run, v, splat(product))
     if summing:
         for a in range(m):
             for b in range(m):
@@ -168,11 +173,14 @@ cdef inline void fill_run(const Run* run, int m, const Runs* runs, const real* p
 
 
 cdef inline void fill_runs(const Runs* runs, const real* precision, Py_ssize_t d, vec* t,
-                           Py_ssize_t pitch, bint summing, vec* line,
+                           const Tile* tile, bint summing, vec* line,
                            double* spread) noexcept nogil:
     """INOUT t. Adds log √|2πC| to `line`; or if `summing`, Σ `line` C to `spread`."""
     cdef const Run* run
-    cdef int i
+    cdef Py_ssize_t i, v, pitch = tile.pitch, n_vecs = 0 if summing else tile.n_vecs
+    if not runs.count[0]:
+        return
+    fill_line(runs.products, n_vecs, 0)
     for i in range(runs.count[0]):
         run = runs.runs + i
         if run.n_missing == 1:
@@ -181,3 +189,7 @@ cdef inline void fill_runs(const Runs* runs, const real* precision, Py_ssize_t d
             fill_run(run, 2, runs, precision, d, t, pitch, summing, line, spread)
         else:
             fill_run(run, run.n_missing, runs, precision, d, t, pitch, summing, line, spread)
+    for v in range(n_vecs):
+        line[v] -= if_greater(
+            runs.products[v], splat(0), splat(0.5) * logarithm(runs.products[v]), splat(0)
+        )

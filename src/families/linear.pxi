@@ -1,8 +1,9 @@
 # Exponential families whose columns are independent. With s_j = 1 if x_j is seen, and else 0:
 #
-#     l_k = Σ_j s_j (a_kj x_j + b_kj log x_j + c_kj)
+#     l_k = Σ_j s_j (a_kj x_j + b_kj log x_j + c_kj n_j)
 #
-# The statistics are Σ r s_j x_j, then Σ r s_j log x_j if there is a b, and last Σ r s_j.
+# The statistics are Σ r s_j x_j, then Σ r s_j log x_j if there is a b, and last Σ r s_j n_j. The
+# trials n_j are 1, unless the matrix goes on with a column of them for each x or one for all.
 from libc.math cimport expm1, log
 
 from vector cimport LANES, if_greater, if_seen, logarithm, maximum, real, splat, vec
@@ -11,36 +12,45 @@ from vector cimport LANES, if_greater, if_seen, logarithm, maximum, real, splat,
 cdef class Linear(Exact):
     """`terms` has the shape (K, 2 or 3, d): a, perhaps b, and c."""
 
-    cdef Py_ssize_t d, n_terms, width
-    cdef bint gaps
+    cdef Py_ssize_t d, n_terms, n_trials, width
+    cdef bint gaps, in_place
     cdef real* terms
 
-    def __init__(self, weights, terms, bint gaps):
+    def __init__(self, weights, terms, bint gaps, Py_ssize_t n_trials=0):
         cdef Py_ssize_t f, k, K, size
         K, self.n_terms, self.d = terms.shape
+        if n_trials and (self.n_terms != 2 or n_trials not in (1, self.d)):
+            raise ValueError(f"Cannot use {n_trials} columns of trials.")
         size = self.n_terms * self.d
-        self.gaps = gaps
-        # Where all is seen, the c's are one constant.
-        self.width = size if gaps else size - self.d
-        self.start(weights, self.d, None if gaps else terms[:, self.n_terms - 1].sum(axis=1))
+        self.gaps, self.n_trials = gaps, n_trials
+        # Where all is seen, the c's of columns with the same trials are added up.
+        self.width = size if gaps else size - self.d + n_trials
+        self.in_place = self.n_terms == 2 and not gaps
+        constants = None if gaps or n_trials else terms[:, self.n_terms - 1].sum(axis=1)
+        self.start(weights, self.d + n_trials, constants)
         cdef const double* given = reading(terms, self.n_components * size)
         self.terms = self.zeros(K * self.width)
         for k in range(K):
-            for f in range(self.width):
-                self.terms[k * self.width + f] = given[k * size + f]
-        self.work_lines = self.width if self.width > self.d else 0
+            for f in range(size if constants is None else self.width):
+                self.terms[k * self.width + min(f, self.width - 1)] += given[k * size + f]
+        self.work_lines = 0 if self.in_place else self.width
         self.n_sums = self.total_vecs = K * self.width
         self.row_cost = K * (4.0 * self.width + 30) + 4.0 * self.width
 
     cdef inline vec* features(self, Tile* tile) noexcept nogil:
-        return tile.work if self.width > self.d else tile.columns
+        return tile.columns if self.in_place else tile.work
 
     cdef void make_features(self, Tile* tile) noexcept nogil:
         cdef Py_ssize_t j, v, group = self.d * tile.pitch
-        cdef const vec* x
+        cdef vec* x
+        cdef const vec* n
         cdef vec* t
         for j in range(self.d):
             x, t = tile.columns + j * tile.pitch, tile.work + j * tile.pitch
+            n = tile.columns + group + (j if self.n_trials > 1 else 0) * tile.pitch
+            if self.n_trials:
+                for v in range(tile.n_vecs):
+                    x[v] += nan_of(n[v])
             for v in range(tile.n_vecs):
                 t[v] = if_seen(x[v], x[v]) if self.gaps else x[v]
             if self.n_terms == 3:
@@ -50,10 +60,10 @@ cdef class Linear(Exact):
             if self.gaps:
                 t += group
                 for v in range(tile.n_vecs):
-                    t[v] = if_seen(x[v], splat(1))
+                    t[v] = if_seen(x[v], n[v] if self.n_trials else splat(1))
 
     cdef void log_densities(self, Tile* tile) noexcept nogil:
-        if self.width > self.d:
+        if not self.in_place:
             self.make_features(tile)
         combine(tile, self.features(tile), self.width, self.terms, self.constants,
                 self.n_components, tile.resp)
@@ -68,7 +78,10 @@ cdef class Linear(Exact):
         cdef double* out = writing(result, K * size)
         for k in range(K):
             for f in range(size):
-                out[k * size + f] = sums[k * self.width + f] if f < self.width else counts[k]
+                if f < self.width or self.n_trials:
+                    out[k * size + f] = sums[k * self.width + min(f, self.width - 1)]
+                else:
+                    out[k * size + f] = counts[k]
         return (result,)
 
 

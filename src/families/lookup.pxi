@@ -7,7 +7,7 @@ from cpython.buffer cimport PyBUF_SIMPLE
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from vector cimport LANES, gather, real, splat, vec
+from vector cimport LANES, gather, if_greater, prefetch, real, splat, vec
 
 
 cdef struct Pairs:
@@ -18,37 +18,58 @@ cdef struct Pairs:
     Py_ssize_t length, step
 
 
+cdef inline void visit_pair(const Pairs* pairs, Py_ssize_t at, bint sparse, bint summing, int width,
+                            Py_ssize_t pitch, vec* table, vec* own) noexcept nogil:
+    cdef vec* entry = table + pairs.entries[at] * pitch
+    cdef vec x = splat(pairs.counts[at] if sparse else 1)
+    cdef int b
+    if sparse and summing:
+        # The next tile's, which begin about as far ahead as this one is long.
+        prefetch(pairs.counts + at + pairs.length, 0, 2)
+        prefetch(pairs.entries + at + pairs.length, 0, 2)
+    for b in range(width):
+        if summing:
+            entry[b] += x * own[b]
+        else:
+            own[b] += x * entry[b]
+
+
 cdef inline void visit_block(const Pairs* pairs, Py_ssize_t n_rows, bint sparse, bint summing,
                              int width, Py_ssize_t pitch, vec* table, vec* rows) noexcept nogil:
     """Add each row's entries of `table` to its vectors in `rows`; or if `summing`, the reverse."""
     cdef vec own[4]
-    cdef vec* entry
-    cdef vec x
+    cdef vec other[4]
     cdef Py_ssize_t i, at, stop, step = 1 if sparse else pairs.step, span = pairs.length * step
-    cdef const int32_t* entries = pairs.entries
+    cdef Pairs local = pairs[0]  # so that no store can seem to change it
     cdef int b
     for i in range(n_rows):
         for b in range(width):
             own[b] = rows[i * pitch + b] if summing else splat(0)
-        at = pairs.bounds[i] if sparse else i
-        stop = pairs.bounds[i + 1] if sparse else i + span
-        while at < stop:
-            entry = table + entries[at] * pitch
-            x = splat(pairs.counts[at] if sparse else 1)
-            for b in range(width):
-                if summing:
-                    entry[b] += x * own[b]
-                else:
-                    own[b] += x * entry[b]
-            at += step
+            other[b] = own[b]
+        at = local.bounds[i] if sparse else i
+        stop = local.bounds[i + 1] if sparse else i + span
+        # Two at a time, into separate sums, to hide the latency.
+        while at + step < stop:
+            visit_pair(&local, at, sparse, summing, width, pitch, table, own)
+            visit_pair(&local, at + step, sparse, summing, width, pitch, table, other)
+            at += 2 * step
+        if at < stop:
+            visit_pair(&local, at, sparse, summing, width, pitch, table, own)
         if not summing:
             for b in range(width):
-                rows[i * pitch + b] = own[b]
+                rows[i * pitch + b] = own[b] + other[b]
 
 
 cdef inline void visit(const Pairs* pairs, Py_ssize_t n_rows, bint sparse, bint summing,
                        Py_ssize_t pitch, vec* table, vec* rows) noexcept nogil:
     cdef Py_ssize_t b = 0
+    # With a constant pitch, an entry's address needs no multiplication.
+    if pitch == 1:
+        visit_block(pairs, n_rows, sparse, summing, 1, 1, table, rows)
+        return
+    if pitch == 2:
+        visit_block(pairs, n_rows, sparse, summing, 2, 2, table, rows)
+        return
     while pitch - b >= 4:
         visit_block(pairs, n_rows, sparse, summing, 4, pitch, table + b, rows + b)
         b += 4
@@ -85,22 +106,28 @@ cdef class Table(Exact):
 
     cdef void to_lines(self, Tile* tile) noexcept nogil:
         """From `tile.work`, where lanes are components."""
-        cdef Py_ssize_t k, v, step = self.across * LANES
+        cdef Py_ssize_t k, v, step = self.across * LANES, n_vecs = tile.n_vecs
+        cdef const real* rows = <const real*> tile.work
+        cdef vec* line
+        cdef vec constant
         memset(tile.work + tile.count * self.across, 0,
-               (tile.n_vecs * LANES - tile.count) * self.across * sizeof(vec))
-        for v in range(tile.n_vecs):
-            for k in range(self.n_components):
-                tile.resp[k * tile.pitch + v] = splat(self.constants[k]) + gather(
-                    <const real*> tile.work + v * LANES * step + k, step
-                )
+               (n_vecs * LANES - tile.count) * self.across * sizeof(vec))
+        for k in range(self.n_components):
+            line, constant = tile.resp + k * tile.pitch, splat(self.constants[k])
+            for v in range(n_vecs):
+                line[v] = constant + gather(rows + v * LANES * step + k, step)
 
     cdef void from_lines(self, Tile* tile) noexcept nogil:
-        cdef Py_ssize_t i, k, step = self.across * LANES
-        cdef const real* line
-        for k in range(self.n_components):
-            line = <const real*> (tile.resp + k * tile.pitch)
-            for i in range(tile.count):
-                (<real*> tile.work)[i * step + k] = line[i]
+        cdef Py_ssize_t i, b, k, step = tile.pitch * LANES, across = self.across
+        cdef Py_ssize_t whole = self.n_components // LANES, n = tile.count
+        cdef const real* resp = <const real*> tile.resp
+        cdef vec* rows = tile.work
+        for b in range(whole):
+            for i in range(n):
+                rows[i * across + b] = gather(resp + b * LANES * step + i, step)
+        for k in range(whole * LANES, self.n_components):
+            for i in range(n):
+                (<real*> (rows + i * across))[k] = resp[k * step + i]
 
     cdef void flush(self, Tile* tile, double* sums) noexcept nogil:
         cdef Py_ssize_t e, k, K = self.n_components
@@ -137,14 +164,14 @@ cdef class Codes(Table):
 
     cdef void log_densities(self, Tile* tile) noexcept nogil:
         cdef Pairs pairs = self.pairs(tile)
-        cdef Py_ssize_t i, j, v, n = tile.count
+        cdef Py_ssize_t i, j, v, n = tile.count, n_vecs = tile.n_vecs
         cdef vec first, size, code, gap = splat(self.n_entries)
         cdef vec* x
         cdef int32_t* entries
         for j in range(self.n_columns):
             x = tile.columns + j * tile.pitch
             first, size = splat(self.starts[j]), splat(self.starts[j + 1] - self.starts[j])
-            for v in range(tile.n_vecs):
+            for v in range(n_vecs):
                 code = if_greater(size, x[v], x[v] + first, gap)
                 x[v] = if_greater(splat(0), x[v], gap, code)
             entries = <int32_t*> pairs.entries + j * pairs.step
@@ -176,7 +203,8 @@ cdef class Sparse(Table):
         self.whole.counts = self.keep(counts, size)
 
     cdef inline Pairs pairs(self, Tile* tile) noexcept nogil:
-        return Pairs(self.whole.entries, self.whole.counts, self.whole.bounds + tile.start, 0, 0)
+        cdef const Py_ssize_t* bounds = self.whole.bounds + tile.start
+        return Pairs(self.whole.entries, self.whole.counts, bounds, bounds[tile.count] - bounds[0], 0)
 
     cdef void log_densities(self, Tile* tile) noexcept nogil:
         cdef Pairs pairs = self.pairs(tile)

@@ -8,9 +8,7 @@
 from libc.math cimport M_SQRT1_2, log
 from libc.string cimport memcpy, memset
 
-from vector cimport (
-    LANES, if_equal, if_greater, if_seen, lane_sum, maximum, positive_lanes, real, splat, vec
-)
+from vector cimport LANES, if_equal, if_seen, lane_sum, positive_lanes, real, splat, vec
 
 
 cdef void centre_predictors(Tile* tile, Py_ssize_t p, Py_ssize_t q, const real* centre,
@@ -171,7 +169,8 @@ cdef class Residual(Exact):
         cdef Py_ssize_t j, v, q = self.q, pitch = tile.pitch
         cdef const vec* y
         cdef vec* t
-        cdef vec peak, scale, side, z, h, total, zero = splat(0), one = splat(1)
+        cdef vec peak, scale, side, total, zero = splat(0)
+        cdef Tail beyond
         for j in range(q):
             y, t = tile.columns + (self.p + j) * pitch, tile.work + (self.p + j) * pitch
             peak, scale = splat(self.log_peaks[k * q + j]), splat(self.factors[k * q + j])
@@ -185,14 +184,13 @@ cdef class Residual(Exact):
                 side = if_seen(y[v], y[q * pitch + v])
                 if not positive_lanes(side * side):
                     continue
-                z = side * t[v] * scale
-                h = tail(z, summing)
+                beyond = tail(side * t[v] * scale)
                 t[v] = if_equal(side, zero, t[v])
                 if summing:
-                    t[v] += side * h / scale
-                    total += side * side * line[v] * maximum(one - h * (h - z), zero)
+                    t[v] += side * beyond.mean / scale
+                    total += side * side * line[v] * beyond.variance
                 else:
-                    line[v] += side * side * (h - peak)
+                    line[v] += side * side * (beyond.log_chance - peak)
             if summing:
                 spread[j] += lane_sum(total) / (self.factors[k * q + j] * self.factors[k * q + j])
 
@@ -203,7 +201,7 @@ cdef class Residual(Exact):
         if self.likes_runs:
             runs = self.runs(tile)
             fill_runs(&runs, self.precisions + k * self.q * self.q, self.q,
-                      tile.work + self.p * tile.pitch, tile.pitch, summing, line, spread)
+                      tile.work + self.p * tile.pitch, tile, summing, line, spread)
         elif self.gaps or self.censored:
             self.fill_cells(tile, k, summing, line, spread)
 

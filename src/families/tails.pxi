@@ -34,14 +34,22 @@ cdef inline vec mills_ratio(vec z) noexcept nogil:
     return (even + odd * t) * inverse
 
 
-cdef inline vec tail(vec z, bint hazard) noexcept nogil:
-    """log Q(z), or else h."""
-    cdef vec zero = splat(0), exponent = splat(-0.5) * z * z, density = exponent
+cdef struct Tail:
+    vec log_chance  # log Q(z)
+    vec mean
+    vec variance
+
+
+cdef inline Tail tail(vec z) noexcept nogil:
+    cdef vec zero = splat(0), one = splat(1), exponent = splat(-0.5) * z * z, density = exponent
     cdef vec ratio = mills_ratio(maximum(z, -z))
     exp_above(&density, 1, EXP_TINY)
     density *= splat(1 / sqrt(2 * M_PI))
     # Q / φ above zero, and Q below.
-    cdef vec part = if_greater(z, zero, ratio, splat(1) - density * ratio)
-    if hazard:
-        return if_greater(z, zero, splat(1), density) / part
-    return logarithm(part) + if_greater(z, zero, exponent - splat(0.5 * LOG_2PI), zero)
+    cdef vec part = if_greater(z, zero, ratio, one - density * ratio)
+    cdef vec h = if_greater(z, zero, one, density) / part
+    return Tail(
+        logarithm(part) + if_greater(z, zero, exponent - splat(0.5 * LOG_2PI), zero),
+        h,
+        maximum(one - h * (h - z), zero),
+    )

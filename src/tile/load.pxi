@@ -14,21 +14,34 @@ ctypedef fused stored:
     uint8_t
 
 
-cdef int open_source(Source* source, X, weights, double weight_scale, labels) except -1:
+cdef Py_ssize_t open_panel(Panel* panel, X) except -1:
+    """Returns its rows."""
     cdef Py_buffer view
     PyObject_GetBuffer(X, &view, PyBUF_RECORDS_RO)
     try:
         if view.ndim != 2 or view.format[0] not in b"dfqlihHB":
             raise ValueError(f"The kernels cannot read {X.dtype} of shape {X.shape}.")
-        source.data = <const char*> view.buf
-        source.kind = view.format[0]
-        source.itemsize = view.itemsize
-        source.n_rows = view.shape[0]
-        source.n_columns = view.shape[1]
-        source.row_step = view.strides[0] // view.itemsize
-        source.column_step = view.strides[1] // view.itemsize
+        panel.data = <const char*> view.buf
+        panel.kind = view.format[0]
+        panel.itemsize = view.itemsize
+        panel.n_columns = view.shape[1]
+        panel.row_step = view.strides[0] // view.itemsize
+        panel.column_step = view.strides[1] // view.itemsize
+        return view.shape[0]
     finally:
         PyBuffer_Release(&view)
+
+
+cdef int open_source(Source* source, Panel* panels, tuple matrices, weights, double weight_scale,
+                     labels) except -1:
+    cdef Py_ssize_t i, n_rows
+    source.panels, source.n_panels, source.n_columns = panels, len(matrices), 0
+    for i in range(source.n_panels):
+        n_rows = open_panel(panels + i, matrices[i])
+        if i and n_rows != source.n_rows:
+            raise ValueError(f"Expected {source.n_rows} rows in each matrix, got {n_rows}.")
+        source.n_rows = n_rows
+        source.n_columns += panels[i].n_columns
     source.weights = NULL
     if weights is not None:
         source.weights = reading(weights, source.n_rows)
@@ -39,19 +52,19 @@ cdef int open_source(Source* source, X, weights, double weight_scale, labels) ex
     return 0
 
 
-cdef inline void transpose_narrow(Tile* tile, const stored* x, int d) noexcept nogil:
+cdef inline void transpose_narrow(Tile* tile, const stored* x, int d, vec* lines) noexcept nogil:
     """Contiguous rows of a constant, small length: the compiler finds the shuffles."""
-    cdef real* out = <real*> tile.columns
+    cdef real* out = <real*> lines
     cdef Py_ssize_t i, j, pitch = tile.pitch * LANES
     for i in range(tile.count):
         for j in range(d):
             out[j * pitch + i] = <real> x[i * d + j]
 
 
-cdef inline void transpose(Tile* tile, const stored* x, Py_ssize_t step) noexcept nogil:
-    cdef Py_ssize_t i, j, v, d = tile.source.n_columns, across = tile.source.column_step
+cdef inline void transpose(Tile* tile, const Panel* panel, const stored* x,
+                           vec* out) noexcept nogil:
+    cdef Py_ssize_t i, j, v, d = panel.n_columns, step = panel.row_step, across = panel.column_step
     cdef Py_ssize_t pitch = tile.pitch, whole = tile.count // LANES
-    cdef vec* out = tile.columns
     if step == 1:
         for j in range(d):
             for v in range(whole):
@@ -65,16 +78,33 @@ cdef inline void transpose(Tile* tile, const stored* x, Py_ssize_t step) noexcep
             (<real*> (out + j * pitch))[i] = <real> x[j * across + i * step]
 
 
-cdef void read_columns(Tile* tile, const stored* x) noexcept nogil:
-    cdef Py_ssize_t d = tile.source.n_columns, step = tile.source.row_step
-    cdef bint contiguous = step == d and tile.source.column_step == 1
-    x += tile.start * step
+cdef void read_columns(Tile* tile, const Panel* panel, const stored* x, vec* out) noexcept nogil:
+    cdef Py_ssize_t d = panel.n_columns
+    cdef bint contiguous = panel.row_step == d and panel.column_step == 1
+    x += tile.start * panel.row_step
     if contiguous and d == 2:
-        transpose_narrow(tile, x, 2)
+        transpose_narrow(tile, x, 2, out)
     elif contiguous and d == 4:
-        transpose_narrow(tile, x, 4)
+        transpose_narrow(tile, x, 4, out)
     else:
-        transpose(tile, x, step)
+        transpose(tile, panel, x, out)
+
+
+cdef void read_panel(Tile* tile, const Panel* panel, vec* out) noexcept nogil:
+    if panel.kind == b"d":
+        read_columns(tile, panel, <const double*> panel.data, out)
+    elif panel.kind == b"f":
+        read_columns(tile, panel, <const float*> panel.data, out)
+    elif panel.kind == b"B":
+        read_columns(tile, panel, <const uint8_t*> panel.data, out)
+    elif panel.kind == b"H":
+        read_columns(tile, panel, <const uint16_t*> panel.data, out)
+    elif panel.itemsize == 2:
+        read_columns(tile, panel, <const int16_t*> panel.data, out)
+    elif panel.itemsize == 4:
+        read_columns(tile, panel, <const int32_t*> panel.data, out)
+    else:
+        read_columns(tile, panel, <const int64_t*> panel.data, out)
 
 
 cdef void pad(Tile* tile) noexcept nogil:
@@ -104,20 +134,10 @@ cdef void load_tile(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nog
     tile.count = count
     tile.n_vecs = ceil_div(count, STRIP * LANES) * STRIP
     tile.has_rows = False
-    if source.kind == b"d":
-        read_columns(tile, <const double*> source.data)
-    elif source.kind == b"f":
-        read_columns(tile, <const float*> source.data)
-    elif source.kind == b"B":
-        read_columns(tile, <const uint8_t*> source.data)
-    elif source.kind == b"H":
-        read_columns(tile, <const uint16_t*> source.data)
-    elif source.itemsize == 2:
-        read_columns(tile, <const int16_t*> source.data)
-    elif source.itemsize == 4:
-        read_columns(tile, <const int32_t*> source.data)
-    else:
-        read_columns(tile, <const int64_t*> source.data)
+    cdef Py_ssize_t i, first = 0
+    for i in range(source.n_panels):
+        read_panel(tile, source.panels + i, tile.columns + first * tile.pitch)
+        first += source.panels[i].n_columns
     cdef bint padded = count < tile.n_vecs * LANES
     if padded:
         pad(tile)
@@ -132,7 +152,7 @@ cdef inline void fill_row(Tile* tile, Py_ssize_t i, bint direct) noexcept nogil:
     cdef const real* x
     row[tile.row_vecs - 1] = splat(0)
     if direct:
-        x = <const real*> tile.source.data + (tile.start + i) * tile.source.row_step
+        x = <const real*> tile.source.panels.data + (tile.start + i) * tile.source.panels.row_step
         for v in range(whole):
             row[v] = load_unaligned(x + v * LANES)
     x = <const real*> tile.columns + i
@@ -145,7 +165,7 @@ cdef inline void fill_row(Tile* tile, Py_ssize_t i, bint direct) noexcept nogil:
 
 cdef void need_rows(Tile* tile, const uint16_t* listed, int n_listed) noexcept nogil:
     """Fill at least the listed rows of `tile.rows`, with zeros after the last column."""
-    cdef const Source* source = tile.source
+    cdef const Panel* panel = tile.source.panels
     cdef Tile own = tile[0]  # so that no store can seem to change it
     cdef Py_ssize_t i
     if tile.is_window:
@@ -154,7 +174,9 @@ cdef void need_rows(Tile* tile, const uint16_t* listed, int n_listed) noexcept n
             fill_row(&own, listed[i], False)
     elif not tile.has_rows:
         tile.has_rows = True
-        if source.column_step == 1 and source.kind in b"fd" and source.itemsize == sizeof(real):
+        if tile.source.n_panels == panel.column_step == 1 and panel.kind == (
+            c"d" if sizeof(real) == 8 else c"f"
+        ):
             for i in range(own.count):
                 fill_row(&own, i, True)
         else:
@@ -164,10 +186,14 @@ cdef void need_rows(Tile* tile, const uint16_t* listed, int n_listed) noexcept n
 
 cdef inline void prefetch_next_tile(const Tile* tile, Py_ssize_t v) noexcept nogil:
     """Ask for the strip at vector `v` of the next tile, so that it arrives during this one."""
-    cdef const Source* source = tile.source
-    cdef Py_ssize_t row_bytes = source.row_step * source.itemsize, at = 0
-    cdef const char* strip = source.data + (tile.start + tile.count + v * LANES) * row_bytes
-    if source.row_step == source.n_columns:
-        while at < STRIP * LANES * row_bytes:
-            prefetch(strip + at, 0, 2)
-            at += CACHE_LINE
+    cdef const Panel* panel
+    cdef const char* strip
+    cdef Py_ssize_t i, at, row_bytes
+    for i in range(tile.source.n_panels):
+        panel = tile.source.panels + i
+        if panel.row_step == panel.n_columns:
+            at, row_bytes = 0, panel.row_step * panel.itemsize
+            strip = panel.data + (tile.start + tile.count + v * LANES) * row_bytes
+            while at < STRIP * LANES * row_bytes:
+                prefetch(strip + at, 0, 2)
+                at += CACHE_LINE

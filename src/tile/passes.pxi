@@ -1,4 +1,4 @@
-# The passes over a matrix that Python can ask for.
+# The passes over a matrix that Python can ask for. X is an array, or a tuple of them side by side.
 from cpython.buffer cimport PyBUF_WRITABLE
 
 from vector cimport real

@@ -38,7 +38,10 @@ cdef class Sweep:
 
     cdef int prepare(self, Kernel kernel, X, weights, double weight_scale, labels, Task task,
                      int n_threads) except -1:
-        open_source(&self.source, X, weights, weight_scale, labels)
+        cdef tuple matrices = X if isinstance(X, tuple) else (X,)
+        self.memory = []
+        cdef Panel* panels = <Panel*> self.reserve(len(matrices) * sizeof(Panel), False)
+        open_source(&self.source, panels, matrices, weights, weight_scale, labels)
         if self.source.n_columns != kernel.n_columns:
             raise ValueError(f"Expected {kernel.n_columns} columns, got {self.source.n_columns}.")
         cdef int thread
@@ -46,7 +49,6 @@ cdef class Sweep:
         self.job.task = task
         self.width = 1 + kernel.n_components + (kernel.n_sums if task < LIKELIHOOD else 0)
         self.plan(n_threads)
-        self.memory = []
         self.tiles = <Tile*> self.reserve(self.n_threads * sizeof(Tile), False)
         self.total = <double*> self.reserve(self.width * sizeof(double), True)
         self.partial = <double*> self.reserve(

@@ -14,11 +14,16 @@ cdef enum:
     MAX_TILE_VECS = 2 * ROW_UNIT  # at two lanes
 
 
-cdef struct Source:
+cdef struct Panel:
     # A matrix of any layout. Steps count elements.
     const char* data
     char kind  # as in the struct module
-    Py_ssize_t itemsize, n_rows, n_columns, row_step, column_step
+    Py_ssize_t itemsize, n_columns, row_step, column_step
+
+
+cdef struct Source:
+    const Panel* panels  # side by side
+    Py_ssize_t n_panels, n_rows, n_columns
     const double* weights  # NULL if all are 1
     double weight_scale
     const Py_ssize_t* labels  # each row's component, or -1; NULL if none is known
