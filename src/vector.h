@@ -6,6 +6,7 @@
 #ifndef EMCORE_VECTOR_H
 #define EMCORE_VECTOR_H
 
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -85,6 +86,19 @@ INLINE vec load_unaligned(const real *p) {
         for (int i_ = 0; i_ < LANES; i_++) v_[i_] = (real)(p)[i_ * (step)]; \
         v_;                                                                 \
     })
+
+/* `gather` from p into `first`, and from p + 1 into `second`. */
+INLINE void gather_two(const real *p, ptrdiff_t step, vec *first, vec *second) {
+#if VEC_BYTES == 32 && !defined(EMCORE_FLOAT32)
+    vec even = _mm256_loadu2_m128d(p + 2 * step, p);
+    vec odd = _mm256_loadu2_m128d(p + 3 * step, p + step);
+    *first = _mm256_unpacklo_pd(even, odd);
+    *second = _mm256_unpackhi_pd(even, odd);
+#else
+    *first = gather(p, step);
+    *second = gather(p + 1, step);
+#endif
+}
 
 INLINE double lane_sum(vec v) {
     double total = v[0];

@@ -14,6 +14,7 @@ cdef extern from "vector.h" nogil:
     real lane(vec v, int i)
     vec load_unaligned(const real* p)
     vec gather(...)
+    void gather_two(const real* p, Py_ssize_t step, vec* first, vec* second)
     double lane_sum(vec v)
     vec if_greater(vec a, vec b, vec yes, vec no)
     vec if_equal(vec a, vec b, vec yes)

@@ -80,8 +80,8 @@ cdef class Cells(Exact):
             self.scales[i] = M_SQRT1_2 * self.factors[i]
             self.log_peaks[i] = log(self.factors[i]) - 0.5 * LOG_2PI
         # Work holds s. For the censored cells of each column, it goes on with their rows, values
-        # and sides, and their mean and variance under each component. Last is one line of scratch.
-        self.work_lines = d + (d * (3 + 2 * K) + 1) * censored
+        # and sides, and their mean and variance under each component. Last are two lines of scratch.
+        self.work_lines = d + (d * (3 + 2 * K) + 2) * censored
         self.n_sums = self.total_vecs = 3 * K * d
         self.row_cost = K * ((60.0 if censored else 16.0) * d + 30)
 
@@ -114,18 +114,20 @@ cdef class Cells(Exact):
         cdef int n = (<uint16_t*> packed)[0]
         cdef vec* own
         cdef real* line
-        cdef vec mean, factor, side
-        cdef Tail beyond
+        cdef vec mean, factor
+        cdef vec* z = chances + pitch
+        cdef const vec* sides = packed + 2 * pitch
+        cdef Py_ssize_t n_vecs = ceil_div(n, LANES)
         for k in range(self.n_components):
             mean, factor = splat(self.means[k * self.d + j]), splat(self.factors[k * self.d + j])
             own, line = packed + (3 + 2 * k) * pitch, <real*> (tile.resp + k * pitch)
-            for v in range(ceil_div(n, LANES)):
-                side = packed[2 * pitch + v]
-                beyond = tail(side * (packed[pitch + v] - mean) * factor)
-                chances[v] = beyond.log_chance
-                own[v] = side * beyond.mean
+            for v in range(n_vecs):
+                z[v] = sides[v] * (packed[pitch + v] - mean) * factor
+            tails(z, n_vecs, chances, own, own + pitch)
+            for v in range(n_vecs):
                 # The cell counts as missing too, which adds a variance of 1.
-                own[pitch + v] = beyond.mean * beyond.mean + beyond.variance - splat(1)
+                own[pitch + v] += own[v] * own[v] - splat(1)
+                own[v] *= sides[v]
             for i in range(n):
                 line[rows[i]] += (<real*> chances)[i]
 

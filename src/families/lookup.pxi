@@ -7,7 +7,7 @@ from cpython.buffer cimport PyBUF_SIMPLE
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
-from vector cimport LANES, gather, if_greater, prefetch, real, splat, vec
+from vector cimport LANES, gather_two, if_greater, prefetch, real, splat, vec
 
 
 cdef struct Pairs:
@@ -23,15 +23,20 @@ cdef inline void visit_pair(const Pairs* pairs, Py_ssize_t at, bint sparse, bint
     cdef vec* entry = table + pairs.entries[at] * pitch
     cdef vec x = splat(pairs.counts[at] if sparse else 1)
     cdef int b
-    if sparse and summing:
-        # The next tile's, which begin about as far ahead as this one is long.
-        prefetch(pairs.counts + at + pairs.length, 0, 2)
-        prefetch(pairs.entries + at + pairs.length, 0, 2)
     for b in range(width):
         if summing:
             entry[b] += x * own[b]
         else:
             own[b] += x * entry[b]
+
+
+cdef inline void prefetch_pairs(const Pairs* pairs, Py_ssize_t at, Py_ssize_t stop) noexcept nogil:
+    """Those of the next tile, past the second-level cache, which the table needs."""
+    while at < stop:
+        prefetch(pairs.counts + at, 0, 0)
+        prefetch(pairs.counts + at + 8, 0, 0)
+        prefetch(pairs.entries + at, 0, 0)
+        at += 16
 
 
 cdef inline void visit_block(const Pairs* pairs, Py_ssize_t n_rows, bint sparse, bint summing,
@@ -48,6 +53,8 @@ cdef inline void visit_block(const Pairs* pairs, Py_ssize_t n_rows, bint sparse,
             other[b] = own[b]
         at = local.bounds[i] if sparse else i
         stop = local.bounds[i + 1] if sparse else i + span
+        if sparse and summing:
+            prefetch_pairs(&local, at + local.length, stop + local.length)
         # Two at a time, into separate sums, to hide the latency.
         while at + step < stop:
             visit_pair(&local, at, sparse, summing, width, pitch, table, own)
@@ -106,16 +113,21 @@ cdef class Table(Exact):
 
     cdef void to_lines(self, Tile* tile) noexcept nogil:
         """From `tile.work`, where lanes are components."""
-        cdef Py_ssize_t k, v, step = self.across * LANES, n_vecs = tile.n_vecs
+        cdef Py_ssize_t k, v, K = self.n_components, step = self.across * LANES, n_vecs = tile.n_vecs
         cdef const real* rows = <const real*> tile.work
         cdef vec* line
-        cdef vec constant
+        cdef vec* other
+        cdef vec constant, following, first, second
         memset(tile.work + tile.count * self.across, 0,
                (n_vecs * LANES - tile.count) * self.across * sizeof(vec))
-        for k in range(self.n_components):
-            line, constant = tile.resp + k * tile.pitch, splat(self.constants[k])
+        for k from 0 <= k < K by 2:
+            # Of an odd K, the last is written twice.
+            line, other = tile.resp + k * tile.pitch, tile.resp + min(k + 1, K - 1) * tile.pitch
+            constant, following = splat(self.constants[k]), splat(self.constants[min(k + 1, K - 1)])
             for v in range(n_vecs):
-                line[v] = constant + gather(rows + v * LANES * step + k, step)
+                gather_two(rows + v * LANES * step + k, step, &first, &second)
+                other[v] = following + second
+                line[v] = constant + first
 
     cdef void from_lines(self, Tile* tile) noexcept nogil:
         cdef Py_ssize_t i, b, k, step = tile.pitch * LANES, across = self.across
@@ -123,8 +135,9 @@ cdef class Table(Exact):
         cdef const real* resp = <const real*> tile.resp
         cdef vec* rows = tile.work
         for b in range(whole):
-            for i in range(n):
-                rows[i * across + b] = gather(resp + b * LANES * step + i, step)
+            for i from 0 <= i < n by 2:
+                gather_two(resp + b * LANES * step + i, step, rows + i * across + b,
+                           rows + (i + 1) * across + b)
         for k in range(whole * LANES, self.n_components):
             for i in range(n):
                 (<real*> (rows + i * across))[k] = resp[k * step + i]

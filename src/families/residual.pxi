@@ -169,8 +169,7 @@ cdef class Residual(Exact):
         cdef Py_ssize_t j, v, q = self.q, pitch = tile.pitch
         cdef const vec* y
         cdef vec* t
-        cdef vec peak, scale, side, total, zero = splat(0)
-        cdef Tail beyond
+        cdef vec peak, scale, side, z, log_chance, mean, variance, total, zero = splat(0)
         for j in range(q):
             y, t = tile.columns + (self.p + j) * pitch, tile.work + (self.p + j) * pitch
             peak, scale = splat(self.log_peaks[k * q + j]), splat(self.factors[k * q + j])
@@ -184,13 +183,14 @@ cdef class Residual(Exact):
                 side = if_seen(y[v], y[q * pitch + v])
                 if not positive_lanes(side * side):
                     continue
-                beyond = tail(side * t[v] * scale)
+                z = side * t[v] * scale
+                tails(&z, 1, &log_chance, &mean, &variance)
                 t[v] = if_equal(side, zero, t[v])
                 if summing:
-                    t[v] += side * beyond.mean / scale
-                    total += side * side * line[v] * beyond.variance
+                    t[v] += side * mean / scale
+                    total += side * side * line[v] * variance
                 else:
-                    line[v] += side * side * (beyond.log_chance - peak)
+                    line[v] += side * side * (log_chance - peak)
             if summing:
                 spread[j] += lane_sum(total) / (self.factors[k * q + j] * self.factors[k * q + j])
 

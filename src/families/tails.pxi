@@ -34,22 +34,24 @@ cdef inline vec mills_ratio(vec z) noexcept nogil:
     return (even + odd * t) * inverse
 
 
-cdef struct Tail:
-    vec log_chance  # log Q(z)
-    vec mean
-    vec variance
-
-
-cdef inline Tail tail(vec z) noexcept nogil:
-    cdef vec zero = splat(0), one = splat(1), exponent = splat(-0.5) * z * z, density = exponent
-    cdef vec ratio = mills_ratio(maximum(z, -z))
-    exp_above(&density, 1, EXP_TINY)
-    density *= splat(1 / sqrt(2 * M_PI))
-    # Q / φ above zero, and Q below.
-    cdef vec part = if_greater(z, zero, ratio, one - density * ratio)
-    cdef vec h = if_greater(z, zero, one, density) / part
-    return Tail(
-        logarithm(part) + if_greater(z, zero, exponent - splat(0.5 * LOG_2PI), zero),
-        h,
-        maximum(one - h * (h - z), zero),
-    )
+cdef inline void tails(const vec* z, Py_ssize_t n, vec* log_chance, vec* mean,
+                       vec* variance) noexcept nogil:
+    """In short loops, so that the processor can overlap the long chains of several vectors."""
+    cdef vec zero = splat(0), one = splat(1), density, part
+    cdef Py_ssize_t v
+    for v in range(n):
+        mean[v] = mills_ratio(maximum(z[v], -z[v]))
+    for v in range(n):
+        density = splat(-0.5) * z[v] * z[v]
+        exp_above(&density, 1, EXP_TINY)
+        variance[v] = density * splat(1 / sqrt(2 * M_PI))
+    for v in range(n):
+        # Q / φ above zero, and Q below.
+        part = if_greater(z[v], zero, mean[v], one - variance[v] * mean[v])
+        mean[v] = if_greater(z[v], zero, one, variance[v]) / part
+        variance[v] = maximum(one - mean[v] * (mean[v] - z[v]), zero)
+        log_chance[v] = part
+    for v in range(n):
+        log_chance[v] = logarithm(log_chance[v]) - if_greater(
+            z[v], zero, splat(0.5) * (z[v] * z[v] + splat(LOG_2PI)), zero
+        )

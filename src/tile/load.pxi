@@ -2,7 +2,7 @@
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t
 
-from vector cimport LANES, gather, load_unaligned, prefetch, real, splat, vec
+from vector cimport LANES, gather, gather_two, load_unaligned, prefetch, real, splat, vec
 
 ctypedef fused stored:
     double
@@ -64,14 +64,19 @@ cdef inline void transpose_narrow(Tile* tile, const stored* x, int d, vec* lines
 cdef inline void transpose(Tile* tile, const Panel* panel, const stored* x,
                            vec* out) noexcept nogil:
     cdef Py_ssize_t i, j, v, d = panel.n_columns, step = panel.row_step, across = panel.column_step
-    cdef Py_ssize_t pitch = tile.pitch, whole = tile.count // LANES
+    cdef Py_ssize_t pitch = tile.pitch, whole = tile.count // LANES, paired = 0
+    if stored is double and sizeof(real) == 8 and across == 1:
+        paired = d - d % 2
     if step == 1:
         for j in range(d):
             for v in range(whole):
                 out[j * pitch + v] = gather(x + j * across + v * LANES, 1)
     else:
         for v in range(whole):
-            for j in range(d):
+            for j from 0 <= j < paired by 2:
+                gather_two(<const real*> x + j + v * LANES * step, step, out + j * pitch + v,
+                           out + (j + 1) * pitch + v)
+            for j in range(paired, d):
                 out[j * pitch + v] = gather(x + j * across + v * LANES * step, step)
     for i in range(whole * LANES, tile.count):
         for j in range(d):
