@@ -81,9 +81,7 @@ def read_sides(table: "Table", reference: Any, Y: np.ndarray, learning: bool) ->
     n_seen: Any = len(Y)
     if has_gaps(Y) or has_gaps(sides):
         seen = ~np.isnan(Y)
-        refuse_cells(
-            np.isnan(sides) & seen, sides, extra, "a value that is seen is censored or not"
-        )
+        refuse_cells(np.isnan(sides) & seen, sides, extra, "a seen value needs a side")
         sides, n_seen = np.where(seen, sides, 0.0), np.maximum(seen.sum(axis=0), 1)
     lost = np.abs(np.einsum("ij->j", sides, dtype=float)) == n_seen
     if learning and lost.any():
