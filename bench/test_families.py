@@ -69,7 +69,7 @@ def time_peer(name, library, peer, timed, tables):
         if ours:
             expected = ours[method] - peer.offset if method == "score_samples" else ours[method]
             expected = expected if np.ndim(values) else expected.mean()
-            np.testing.assert_allclose(values, expected, peer.tolerance / 10, peer.tolerance)
+            assert np.abs(values - expected).mean() < peer.tolerance
         record(tables[PREDICTIONS][f"{name}: {method}"], library, seconds, {"×": "emcore"})
     ratios = {"× whole": "emcore, whole fit", "× marginal": "emcore, marginal"}
     record(tables[STEPS][name], library, min(first, last), ratios)

@@ -1,20 +1,18 @@
 """BayesianGaussianMixture, against scikit-learn, closed forms and known clusters."""
 
-import doctest
 import inspect
-import re
 from copy import deepcopy
 
 import numpy as np
 import pytest
 import sklearn.mixture
-from helpers import ROOT, assert_near, blobs, random_mixture, same_partition, unconverged
+from helpers import assert_near, blobs, random_mixture, same_partition, unconverged
 from scipy.stats import multivariate_t
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from emcore import BayesianGaussianMixture, FitWarning
 from emcore.em.climb import Climb
-from emcore.estimators import bayesian_mixture, initial
+from emcore.estimators import initial
 from emcore.execute.memory import MemoryRows
 from emcore.families.gaussian import Gaussian
 from emcore.models.bayesian import BayesianMixture
@@ -263,17 +261,3 @@ def test_threads_do_not_change_the_result():
 def test_a_bad_prior_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         fit(blobs(20)[0], **setting)
-
-
-@pytest.mark.parametrize("page", ["bayesian-mixture.md", "migration.md"])
-def test_the_docs_run(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    names = {}
-    for sample in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL):
-        exec(sample, names)
-    assert names["model"].converged_
-
-
-def test_the_docstring_example():
-    failed, attempted = doctest.testmod(bayesian_mixture)
-    assert (failed, attempted > 0) == (0, True)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from emcore.families.base import Family
 from emcore.families.domains import NONNEGATIVE, POSITIVE, PROBABILITY, REAL, SIMPLEX
 from emcore.families.gaussian import Gaussian
+from emcore.families.reading import Support
 
 if TYPE_CHECKING:
     from emcore.families.binomial import Bernoulli, Binomial
@@ -59,6 +60,7 @@ __all__ = [
     "PoissonRegression",
     "Product",
     "StudentT",
+    "Support",
 ]
 
 
