@@ -1,4 +1,4 @@
-"""Maximum likelihood against a weak prior, on sixteen rows.
+"""Maximum likelihood against a weak prior, on twenty rows in four columns.
 
 With so few, the likelihood favours thin components, and new rows fall outside them.
 """
@@ -7,12 +7,12 @@ import numpy as np
 
 from emcore import GaussianMixture
 
-truth = GaussianMixture.from_parameters([0.5, 0.5], [[0, 0], [4, 2]], [np.eye(2), np.eye(2)])
+truth = GaussianMixture.from_parameters([0.5, 0.5], [[0] * 4, [2] * 4], [np.eye(4)] * 2)
 new, _ = truth.set_params(random_state=0).sample(5000)
 
 scores = {None: [], "auto": []}
 for seed in range(1, 6):
-    X, _ = truth.set_params(random_state=seed).sample(16)
+    X, _ = truth.set_params(random_state=seed).sample(20)
     for prior, own in scores.items():
         own.append(GaussianMixture(2, prior=prior, random_state=0).fit(X).score(new))
 

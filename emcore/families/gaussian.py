@@ -122,12 +122,13 @@ class Gaussian(Compiled):
         return SpreadPrior.given(value, self.structure, self.d)
 
     def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
-        """That of Fraley & Raftery (2007)."""
-        scales = scales.columns(0, self.d, self.columns)
-        whole, n = scales.whole(self.structure, None), scales.n_observations
-        covariance = whole.covariances if self.structure.shared else whole.covariances[0]
-        scale = covariance * n / max(n - 1, 1) / K ** (2 / self.d)
-        return {"means": (whole.means[0], 0.01), "covariances": (scale, self.d + 2)}
+        """Its mode is half the variance of a K-th of the data's volume, and it weighs d + 2 rows.
+
+        A scale as small as Fraley & Raftery's (2007) predicts new rows worse than no prior does.
+        """
+        variances = (self.d + 2) / 2 * self.spreads / K ** (2 / self.d)
+        scale = self.structure.from_variances(variances, 1)
+        return {"means": (self.centre, 0.01), "covariances": (scale, 0)}
 
     def log_prior(self, params: Gaussians) -> float:
         return sum(part.log_density(params) for part in self.prior.values())

@@ -89,7 +89,7 @@ class LinearRegression(Regression):
 
     def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
         spread = self.normal.structure.from_variances(0.01 * self.normal.spreads, 1)
-        return super().weak_prior(scales, K) | {"covariances": (spread, self.d + 2)}
+        return super().weak_prior(scales, K) | {"covariances": (spread, 0)}
 
     def log_prior(self, params: Any) -> float:
         """Given Σ, the coefficients of predictor i are N(0, Σ / precision i)."""

@@ -72,7 +72,11 @@ class StudentT(Compiled):
         return self.using(held=held, normal=self.normal.constrain(_own(held), _own(prior), K))
 
     def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
-        prior = self.normal.weak_prior(scales, K)
+        # The variance of heavy tails says little about their scale.
+        X = scales.sample
+        core = np.clip(X, *np.quantile(X, [0.05, 0.95], axis=0)).var(axis=0)
+        spreads = np.where(core > 0, core, self.normal.spreads)
+        prior = self.normal.using(spreads=spreads).weak_prior(scales, K)
         return {name: prior[own] for name, own in OF_NORMAL.items()}
 
     def log_prior(self, params: Any) -> float:
