@@ -87,6 +87,8 @@ class Family:
     #: Whether the table that it has read has censored values.
     is_censored = False
     has_gradient = False
+    #: Whether its components have rows far from all others.
+    has_outliers = False
     #: The components that follow the family's own, and have no parameters.
     n_noise = 0
 

@@ -178,6 +178,10 @@ class Product(Family):
     def has_gradient(self) -> bool:  # type: ignore[override]
         return all(part.family.has_gradient for part in self.parts)
 
+    @property
+    def has_outliers(self) -> bool:  # type: ignore[override]
+        return any(part.family.has_outliers for part in self.parts)
+
     def flatten(self, params: Components) -> list[np.ndarray]:
         return [array for _, family, own in self._each(params) for array in family.flatten(own)]
 

@@ -35,6 +35,7 @@ class StudentT(Compiled):
     """
 
     domains = {"means": REAL, "scales": REAL, "dofs": POSITIVE}
+    has_outliers = True
 
     def __init__(self, covariance_type: str = "full") -> None:
         self.covariance_type = covariance_type

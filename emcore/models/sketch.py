@@ -137,13 +137,16 @@ class Sketch:
         if careful:
             centres = kmeans.refine(rows, centres, Stopping(8, param_tol=1e-3))
         labels = rows.evaluate(*kmeans.mixture(centres), "labels")
-        return self.params(np.eye(self.K)[labels] * ordinary[:, None])
+        resp = np.eye(self.K)[labels]
+        return self.params(resp * ordinary[:, None] if self.model.family.n_noise else resp)
 
     def _ordinary(self) -> np.ndarray:
-        """1 for each row, but 0 for a random share of the loneliest, which start as noise."""
-        if not self.model.family.n_noise:
+        """1 for each row, but 0 for a random share of the loneliest, if outliers are expected."""
+        family = self.model.family
+        if not (family.n_noise or family.has_outliers):
             return np.ones(self.n)
-        return (self._loneliness <= 1 - self.rng.uniform(0.05, 0.4)).astype(float)
+        share = self.rng.uniform(0.05, 0.4 if family.n_noise else 0.15)
+        return (self._loneliness <= 1 - share).astype(float)
 
     @property
     def _central(self) -> np.ndarray:
@@ -153,7 +156,7 @@ class Sketch:
     @cached_property
     def _loneliness(self) -> np.ndarray:
         """Each row's rank, from 0 to 1, by the distance to its neighbours."""
-        others = self.points[self.rng.permutation(self.n)[:256]]
+        others = self.points[self.rng.permutation(self.n)[: min(max(256, 24 * self.K), 1024)]]
         distances = (others**2).sum(axis=1) - 2 * self.points @ others.T
         rank = min(3, len(others) - 1)
         apart = np.partition(distances, rank, axis=1)[:, rank] + (self.points**2).sum(axis=1)
