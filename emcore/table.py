@@ -41,6 +41,7 @@ class Table:
         self.labels: list[Any] = list(X.columns if self.named else range(self.source.shape[1]))
         self.title, self.n_threads, self.sparse = title, n_threads, issparse(X)
         self.whole = self
+        self.weights: np.ndarray | None = None
         self.extras = {name: value for name, value in (extras or {}).items() if value is not None}
 
     def select(self, keys: Sequence[Any]) -> "Table":

@@ -16,6 +16,8 @@ class Ground(Protocol):
 
     def visit(self, params: Any) -> Point: ...
 
+    def step(self, start: Point) -> Point: ...
+
     def gain(self, start: Point, end: Point) -> float: ...
 
 
@@ -66,14 +68,13 @@ class Anderson:
         return Anderson()
 
     def advance(self, start: Point, ground: Ground) -> Point:
-        updated = start.updated
         end = None
         # A model may find out only from an M-step that its parameters make no vector.
-        if start.model.has_vector:
+        if start.updated is not None and start.model.has_vector:
             self._remember(start)
             if len(self._steps) > 1:
                 end = self._leap(start, ground)
-        return end or ground.visit(updated)
+        return end or ground.step(start)
 
     def _remember(self, point: Point) -> None:
         self._steps.append((point.vector, point.em_step))
@@ -146,7 +147,7 @@ class QuasiNewton:
             self._moves.clear()
             self.promise = inf
             self._length = 1.0
-            end = ground.visit(start.updated)
+            end = ground.step(start)
         self._remember(start, end)
         return end
 

@@ -55,6 +55,18 @@ class Climb:
         self.n_passes += 1
         return Point(self.model, params, self.data.total(self.model.expect, params))
 
+    def step(self, start: Point) -> Point:
+        """EM's own."""
+        end, share = self.visit(start.updated), 1.0
+        least = start.objective - self.data.rounding * start.size
+        while self.model.overshoots and self.model.monotone and end.objective < least:
+            share /= 2 if share > 1e-2 else 16
+            params = self.model.unflatten(start.vector + share * start.em_step, start.params)
+            if params is None or share < 1e-15:
+                break
+            end = self.visit(params)
+        return end
+
     def gain(self, start: Point, end: Point) -> float:
         """From the objectives, or from the slopes where rounding would drown their difference."""
         gain = end.objective - start.objective
@@ -84,12 +96,12 @@ class Climb:
             reason = self._last_step(stopping)
             if self.accelerator and len(self._gains) >= self._plain_steps:
                 end = self.accelerator.advance(start, self)
-            elif reason and final and not self.accelerator:
+            elif reason and final and not (self.accelerator or self.model.overshoots):
                 self.n_passes += 1
                 stats = self.data.total(self.model.score, start.updated)
                 end = Point(self.model, start.updated, stats)
             else:
-                end = self.visit(start.updated)
+                end = self.step(start)
             gain = self.gain(start, end)
             if gain < 0 and self.model.monotone:
                 # Only rounding lowers the objective. A little means that nothing more can be

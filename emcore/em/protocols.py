@@ -30,6 +30,8 @@ class Model:
 
     #: Whether an EM step can never lower the objective.
     monotone = True
+    #: Whether an M-step may be too long, and is to be halved until it gains. It needs `flatten`.
+    overshoots = False
     #: Whether the E-step draws at random. A climb then wanders, and ends at its highest point.
     stochastic = False
     #: Whether `flatten` and `unflatten` exist, and whether `gradient` does.

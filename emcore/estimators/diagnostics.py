@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from emcore.checks import name_column
 from emcore.execute.rows import CHUNK_ROWS, Rows
-from emcore.families.spurious import ample_rows
+from emcore.families.spurious import ample_rows, redundancy_notes
 from emcore.models.fitting import Fit
 from emcore.models.mixture import MixtureParams
 from emcore.models.parts import Parts
@@ -28,6 +27,7 @@ def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
     if isinstance(fit.judge, Soundness):
         yield from _gaussian_concerns(fit, fit.judge, look_for_strays)
     else:
+        yield from fit.judge.model.family.notes
         yield from _faulty_components(fit)
 
 
@@ -79,24 +79,12 @@ def _faulty_components(fit: Fit) -> Iterator[str]:
             )
 
 
-def _flat_columns(soundness: Soundness, dependent: bool) -> Iterator[str]:
+def _flat_columns(soundness: Soundness, dependent: bool) -> list[str]:
     survey = soundness.survey
-    names = survey.data.names
-    constant = np.flatnonzero(survey.variances == 0)
-    if len(constant):
-        listed = ", ".join(name_column(names, j) for j in constant[:10])
-        more = f" and {len(constant) - 10} more" if len(constant) > 10 else ""
-        yield f"X is constant in {listed}{more}, which tells nothing about the components."
-    matrices = soundness.family.structure.matrices
-    if dependent and matrices and soundness.flat_directions > len(constant):
-        columns = survey.dependent_columns()
-        if len(columns) > 1:
-            *others, last = columns
-            yield (
-                f"In X, {name_column(names, last)} is a linear combination of "
-                f"{', '.join(name_column(names, j) for j in others)}. The labels are as without "
-                "it, but the likelihood is inflated. Drop one of these columns."
-            )
+    dependent &= soundness.family.structure.matrices
+    return redundancy_notes(
+        survey, dependent and soundness.flat_directions > (survey.variances == 0).sum()
+    )
 
 
 def _stray_rows(fit: Fit) -> list[int]:

@@ -269,7 +269,7 @@ class Mixture(BaseMixture):
     def _read(self, family: Family, table: Table, sample_weight: Any) -> tuple[Family, MemoryRows]:
         if not (table.n_rows and table.labels):
             raise ValueError(f"X has {table.n_rows} rows and {len(table.labels)} columns.")
-        weights = as_weights(sample_weight, table.n_rows)
+        table.weights = weights = as_weights(sample_weight, table.n_rows)
         family, values, base = family.read(table)
         names = family.columns if values.shape[1] == family.d else None
         return family, MemoryRows(values, weights, names, table.n_threads, base=base)

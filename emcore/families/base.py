@@ -1,6 +1,6 @@
 """The contract of a family, and all that follows from its four required methods."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from inspect import signature
 from math import prod
@@ -12,7 +12,7 @@ import numpy as np
 from emcore.checks import as_shaped, column_names, name_column
 from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Values
 from emcore.families.domains import REAL, SIMPLEX, Domain
-from emcore.families.reading import ANY, Support, extremes, refuse_cells, standardized
+from emcore.families.reading import ANY, Support, refuse_cells, standardized
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -89,6 +89,12 @@ class Family:
     has_gradient = False
     #: Whether its components have rows far from all others.
     has_outliers = False
+    #: Whether its M-step is a Newton step, which may be too long.
+    overshoots = False
+    #: What the user should be told about the data that it is adapted to.
+    notes: Sequence[str] = ()
+    #: The directions in which that data as a whole is at the floor.
+    flat = 0
     #: The components that follow the family's own, and have no parameters.
     n_noise = 0
 
@@ -267,6 +273,10 @@ class Family:
         """The fewest that a component can be fitted to."""
         return 2
 
+    def informative(self, X: Any) -> np.ndarray | None:
+        """The share of each row that keeps a component from collapsing, unless that is all."""
+        return None
+
     def degenerate(self, params: Any, rows: np.ndarray) -> np.ndarray:
         """Which components are collapsed or spurious, given the rows that each holds."""
         return rows < 0.75 * self.least_rows
@@ -344,7 +354,7 @@ class Family:
 
     def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For uniform noise: each column's least and largest value, and whether it is whole."""
-        low, high = extremes(Y)
+        low, high = np.fmin.reduce(Y), np.fmax.reduce(Y)
         if not self.support.whole and not (high > low).all():
             column = name_column(self.columns, int(np.argmin(high > low)))
             raise ValueError(f"X is constant in {column}, so noise has no range there.")

@@ -84,14 +84,14 @@ def draw(
     rng: np.random.Generator,
     stretch: Callable[[int, np.ndarray, np.ndarray], np.ndarray] | None = None,
 ) -> np.ndarray:
-    """`stretch(k, distances, numbers seen)` gives a factor on each row's noise."""
+    """`stretch(k, distances, cells seen)` gives a factor on each row's noise."""
     drawn = np.empty(Y.shape)
     for k in np.flatnonzero(np.bincount(labels)).tolist():
         rows = np.flatnonzero(labels == k)
         own = Y[rows]
         values, _, distances, noise = fill(own, params, k, rng)
         if stretch is not None:
-            noise *= stretch(k, distances, (~np.isnan(own)).sum(axis=1))[:, None]
+            noise *= stretch(k, distances, ~np.isnan(own))[:, None]
         drawn[rows] = values + noise
     return drawn
 

@@ -12,7 +12,7 @@ from emcore.families.compiled import WithRates
 from emcore.families.contract import Scales, Sums, Values
 from emcore.families.domains import POSITIVE
 from emcore.families.reading import ABOVE_ZERO, standardized
-from emcore.families.spurious import THIN, ample_rows
+from emcore.families.spurious import THIN, ample_rows, redundancy_notes
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -27,9 +27,12 @@ class Gamma(WithRates):
     domains = {"shapes": POSITIVE, "rates": POSITIVE}
     support = ABOVE_ZERO
     centre: np.ndarray
+    varies: np.ndarray
 
     def adapt(self, scales: Scales, n_components: int) -> Self:
-        return self.using(centre=scales.centre)
+        scales = scales.columns(0, self.d, self.columns)
+        constant, notes = scales.redundant(False), redundancy_notes(scales, False)
+        return self.using(centre=scales.centre, varies=~constant, flat=constant.sum(), notes=notes)
 
     def kernel(
         self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool
@@ -74,7 +77,8 @@ class Gamma(WithRates):
         if self.prior or "shapes" in self.held:
             return rows < 0.5
         # The variance of log x is about 1 / shape.
-        shapes, pooled = params["shapes"], rows @ (1 / params["shapes"]) / rows.sum()
+        shapes = params["shapes"][:, self.varies]
+        pooled = rows @ (1 / shapes) / rows.sum()
         thin = (shapes * pooled > 1 / THIN).any(axis=1) & (rows < ample_rows(1))
         return thin | (shapes > SHAPES[1] / 2).any(axis=1) | ((rows < 2.5) & (len(rows) > 1))
 

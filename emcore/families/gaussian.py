@@ -17,7 +17,7 @@ from emcore.families.gaussian_prior import MeanPrior, SpreadPrior
 from emcore.families.gaussians import Gaussians
 from emcore.families.panels import side_by_side
 from emcore.families.reading import read_sides, standardized
-from emcore.families.spurious import columns_that_count, spurious
+from emcore.families.spurious import columns_that_count, redundancy_notes, spurious
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -39,8 +39,8 @@ class Gaussian(Compiled):
     n_threads = 1
     #: A bound on the relative error of the statistics.
     rounding = 1e-13
-    #: The directions in which the data as a whole is at the floor.
-    flat = 0
+    #: The columns that make the data flat, if any do.
+    redundant: np.ndarray | None = None
     centre: np.ndarray
     spreads: np.ndarray
 
@@ -74,15 +74,20 @@ class Gaussian(Compiled):
         scales = scales.columns(0, self.d, self.columns)
         floor = scales.floor(self.structure, n_components)
         floored = scales.whole(self.structure, floor).floored
-        return self.scaled(scales, floor=floor, flat=0 if floored is None else int(floored[0]))
-
-    def scaled(self, scales: Scales, **attributes: Any) -> Self:
-        return self.using(
+        family = self.using(
+            floor=floor,
             centre=scales.centre,
             spreads=scales.spreads,
             n_threads=scales.n_threads,
             rounding=500 * scales.eps,
-            **attributes,
+        )
+        if floored is None or not floored[0]:
+            return family
+        matrices = self.structure.matrices
+        return family.using(
+            flat=int(floored[0]),
+            redundant=scales.redundant(matrices),
+            notes=redundancy_notes(scales, matrices),
         )
 
     def infer(self, values: Mapping[str, Any]) -> Self:
@@ -256,6 +261,15 @@ class Gaussian(Compiled):
         held = self.held.get("covariances")
         return "covariances" not in self.prior and (held is None or not held.mask.all())
 
+    def informative(self, X: Any) -> np.ndarray | None:
+        return self.exact_shares(X) if self.is_censored else None
+
+    def exact_shares(self, X: Any) -> np.ndarray:
+        exact = ~np.isnan(X[:, : self.d])
+        if self.is_censored:
+            exact &= X[:, self.d : 2 * self.d] == 0
+        return exact.mean(axis=1)
+
     def degenerate(self, params: Gaussians, rows: np.ndarray) -> np.ndarray:
         if not self.can_collapse:
             return rows < 0.5
@@ -277,4 +291,4 @@ class Gaussian(Compiled):
         return self.keeping(kept), {"means": means, "covariances": covariances}
 
     def keeping(self, kept: list[int], **attributes: Any) -> Self:
-        return super().keeping(kept, floor=None, censored=None, **attributes)
+        return super().keeping(kept, floor=None, redundant=None, censored=None, **attributes)

@@ -12,7 +12,7 @@ from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Va
 from emcore.families.domains import REAL
 from emcore.families.gaussian import Gaussian
 from emcore.families.gaussians import Gaussians
-from emcore.families.panels import side_by_side
+from emcore.families.panels import has_gaps, side_by_side
 from emcore.families.regression import Regression
 from emcore.families.spurious import ample_rows, spurious
 
@@ -34,7 +34,6 @@ class LinearRegression(Regression):
     extras = ("y", "censored")
     #: Whether the responses have so few distinct values that level lines through them are spikes.
     coarse = False
-    reach: np.ndarray
 
     def __init__(
         self,
@@ -59,10 +58,11 @@ class LinearRegression(Regression):
     def adapt(self, scales: Scales, n_components: int) -> Self:
         own = scales.columns(self.p, self.p + self.d, self.columns)
         distinct = len(np.unique(own.sample, axis=0))
-        return self.centring(scales).using(
-            normal=self.normal.adapt(own, n_components),
+        normal, family = self.normal.adapt(own, n_components), self.centring(scales)
+        return family.using(
+            normal=normal,
             coarse=n_components < distinct < 0.9 * len(own.sample),
-            reach=np.sqrt(scales.columns(0, self.p).spreads),
+            flat=normal.flat,
         )
 
     def infer(self, values: Mapping[str, Any]) -> Self:
@@ -203,6 +203,11 @@ class LinearRegression(Regression):
     @property
     def least_rows(self) -> int:
         return self.p + self.normal.least_rows - 1
+
+    def informative(self, X: Any) -> np.ndarray | None:
+        if not (self.is_censored or has_gaps(X)):
+            return None
+        return self.normal.exact_shares(X[:, self.p :]) * ~np.isnan(X[:, : self.p][:]).any(axis=1)
 
     def degenerate(self, params: Any, rows: np.ndarray) -> np.ndarray:
         """Many rows exactly on one line are no accident, unless they merely share a value."""

@@ -13,7 +13,7 @@ from emcore.families.codes import small_codes, starts_of
 from emcore.families.compiled import Compiled, ratio
 from emcore.families.contract import Encoded, Sums, Values
 from emcore.families.domains import NONNEGATIVE
-from emcore.families.reading import COUNTS, standardized
+from emcore.families.reading import Support, standardized
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -31,7 +31,7 @@ class NegativeBinomial(Compiled):
     """
 
     domains = {"means": NONNEGATIVE, "dispersions": NONNEGATIVE}
-    support = COUNTS
+    support = Support("whole numbers from 0 to 1e15", 0, 1e15, whole=True)
     columnwise = True
     #: The value of each code, column after column, and where each column's begin.
     levels: np.ndarray
@@ -39,9 +39,9 @@ class NegativeBinomial(Compiled):
 
     def read(self, table: "Table") -> Encoded:
         X = table.numbers()
-        base = COUNTS.scan(X, table, self, "poisson")
         present = small_codes(X, MAX_DIRECT, table.n_threads)
         if present is None:
+            self.support.scan(X, table, self)
             columns = [np.unique(column, return_inverse=True) for column in X.T]
             X = np.array([np.where(np.isnan(a[at]), np.nan, at) for a, at in columns]).T
             levels = [np.nan_to_num(found.astype(float)) for found, _ in columns]
@@ -49,7 +49,7 @@ class NegativeBinomial(Compiled):
             sizes = present.shape[1] - present[:, ::-1].argmax(axis=1)
             levels = [np.arange(size, dtype=float) for size in sizes]
         starts = starts_of([len(own) for own in levels])
-        return Encoded(self.seeing(table, levels=np.concatenate(levels), starts=starts), X, base)
+        return Encoded(self.seeing(table, levels=np.concatenate(levels), starts=starts), X)
 
     def _arguments(self, means: np.ndarray, params: Any) -> tuple[np.ndarray, ...]:
         return self.levels, self.starts, means, np.maximum(params["dispersions"], DISPERSIONS[0])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from emcore.families.base import Family
-from emcore.families.contract import Components, Encoded, Values
+from emcore.families.contract import Components, Encoded, Scales, Values
 from emcore.families.panels import side_by_side
 from emcore.families.product import Part, Product
 
@@ -53,10 +53,17 @@ class WithNoise(Product):
         if family.is_censored:
             raise ValueError("A noise component cannot take censored values.")
         Y = family.outcomes(table)
-        box = self.box or Box(*family.ranges(Y))
+        box = self.box or Box(*family.ranges(Y if table.weights is None else Y[table.weights > 0]))
         logs = -np.einsum("ij,j->i", family.counted(table, Y), np.log(box.widths))
         logs -= 0 if base is None else base
         return Encoded(family.using(box=box), side_by_side(values, logs[:, None]), base)
+
+    def adapt(self, scales: Scales, n_components: int) -> Self:
+        family = super().adapt(scales, n_components)
+        if family.flat:
+            cause = family.notes[0].partition(". ")[0] if family.notes else "X has too few rows"
+            raise ValueError(f"Noise needs rows that fill a volume, and these do not. {cause}.")
+        return family
 
     def log_density(self, X: np.ndarray, params: Components) -> np.ndarray:
         return np.column_stack([super().log_density(X, params), X[:, -1]])

@@ -9,11 +9,13 @@ from emcore.families.compiled import ratio
 from emcore.families.contract import Encoded, Scales, Sums, Values
 from emcore.families.domains import REAL
 from emcore.families.panels import has_gaps, side_by_side
-from emcore.families.reading import COUNTS, extremes, standardized
+from emcore.families.reading import COUNTS, standardized
 from emcore.families.regression import Regression
 
 if TYPE_CHECKING:
     from emcore.table import Table
+
+START_STEPS, MAX_HALVINGS = 6, 30
 
 
 class PoissonRegression(Regression):
@@ -25,17 +27,14 @@ class PoissonRegression(Regression):
 
     domains = {"intercepts": REAL, "coefficients": REAL}
     support = COUNTS
-    start_steps = 6
-    #: The least and largest of (1, x - centre) in the fitted rows, and the mean responses.
-    box: np.ndarray
+    overshoots = True
+    #: The mean responses.
     usual: np.ndarray
 
     def read(self, table: "Table") -> Encoded:
         family, X, responses = self.read_both(table)
         Y = responses.numbers()
         base = COUNTS.scan(Y, responses, self, "poisson")
-        if self.columns is None:
-            family = family.using(box=extremes(X))
         if has_gaps(X):
             base[np.isnan(X).any(axis=1)] = 0
         return Encoded(family, side_by_side(X, Y), base)
@@ -65,33 +64,50 @@ class PoissonRegression(Regression):
         return stats[0] - precision * self.packed(params), stats[1] + np.diag(precision)
 
     def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Values:
-        """Newton's step, cut short so that it is sure to gain.
+        """Newton's step, cut short where it is long.
 
-        If the whole step raises no row's log-rate by more than m, then a share s of it multiplies
-        the curvature by at most exp(s m). The bound that follows is highest at s = log(1 + m) / m.
+        If it raises log-rates by m, a share s of it multiplies the curvature by about exp(s m),
+        and the best share is log(1 + m) / m.
         """
         gradient, curvature = self._derivatives(stats, params)
         step = self.solve(curvature, gradient)
-        ends = step[:, :, None, 1:] * (self.box - self.origin)
-        most = np.maximum(step[:, :, 0] + ends.max(axis=2).sum(axis=2), 0)
-        share = ratio(np.log1p(most), most, 1.0)
+        typical = np.sqrt(ratio(np.abs((step * gradient).sum(axis=2)), curvature[:, :, 0, 0]))
+        share = ratio(np.log1p(typical), typical, 1.0)
         return self.unpacked(self.packed(params) + share[:, :, None] * step)
+
+    def start(self, X: Any, resp: np.ndarray) -> Any:
+        """A component's step is halved until it gains."""
+        counts, params = resp.sum(axis=0), self.build(self.guess(resp.shape[1]))
+
+        def fits(params: Any) -> np.ndarray:
+            return np.einsum("ik,ik->k", resp, self.log_density(X, params))
+
+        before = fits(params)
+        for _ in range(START_STEPS):
+            ahead = self.update(counts, self.statistics(X, resp, params), params)
+            for _ in range(MAX_HALVINGS):
+                after = fits(ahead)
+                worse = (after < before - 1e-3 * np.abs(before))[:, None, None]
+                if not worse.any():
+                    break
+                lines = self.packed(ahead)
+                ahead = self.build(self.unpacked(lines + worse * (self.packed(params) - lines) / 2))
+            params, before = ahead, after
+        return params
 
     def flatten(self, params: Any) -> list[np.ndarray]:
         return [self.packed(params)]
 
     def unflatten(self, vector: np.ndarray, near: Any) -> Any | None:
-        lines = vector.reshape(-1, self.d, 1 + self.p)
-        values = self.unpacked(lines)
-        return self.build(values) if self.change(near, values) < 100 else None
+        return self.build(self.unpacked(vector.reshape(-1, self.d, 1 + self.p)))
 
     def slopes(self, counts: np.ndarray, stats: Sums, params: Any) -> list[np.ndarray]:
         return [self._derivatives(stats, params)[0]]
 
     def change(self, before: Any, after: Any) -> float:
-        """The most that any row's log-rate can have moved."""
+        """How far a typical row's log-rate can have moved."""
         step = np.abs(self.packed(after) - self.packed(before))
-        return (step[:, :, 0] + step[:, :, 1:] @ np.abs(self.box - self.origin).max(axis=0)).max()
+        return (step[:, :, 0] + step[:, :, 1:] @ self.reach).max()
 
     def straightened(self, Y: np.ndarray) -> np.ndarray:
         return standardized(np.log(Y + 0.5))

@@ -103,7 +103,14 @@ class Product(Family):
             stop = start + len(part.family.statistics(rows, resp, part.family.begin(rows, resp)))
             parts.append(part._replace(sums=slice(start, stop)))
             start = stop
-        return family.using(parts=parts)
+        own = [part.family for part in parts]
+        return family.using(
+            parts=parts,
+            flat=sum(one.flat for one in own),
+            notes=[note for one in own for note in one.notes],
+            has_outliers=any(one.has_outliers for one in own),
+            overshoots=any(one.overshoots for one in own),
+        )
 
     def infer(self, values: Mapping[str, Any]) -> Self:
         def infer(part: Part) -> Family:
@@ -178,10 +185,6 @@ class Product(Family):
     def has_gradient(self) -> bool:  # type: ignore[override]
         return all(part.family.has_gradient for part in self.parts)
 
-    @property
-    def has_outliers(self) -> bool:  # type: ignore[override]
-        return any(part.family.has_outliers for part in self.parts)
-
     def flatten(self, params: Components) -> list[np.ndarray]:
         return [array for _, family, own in self._each(params) for array in family.flatten(own)]
 
@@ -219,6 +222,11 @@ class Product(Family):
     @property
     def least_rows(self) -> int:
         return max(part.family.least_rows for part in self.parts)
+
+    def informative(self, X: Any) -> np.ndarray | None:
+        each = [part.family.informative(X[:, part.span]) for part in self.parts]
+        shares = [share for share in each if share is not None]
+        return np.min(shares, axis=0) if shares else None
 
     def degenerate(self, params: Components, rows: np.ndarray) -> np.ndarray:
         own_rows = rows[: len(rows) - self.n_noise]

@@ -50,7 +50,8 @@ class Support:
 
 
 ANY = Support(f"finite numbers below {LARGEST:g} in size")
-COUNTS = Support("whole numbers from 0 to 1e15", 0, 1e15, whole=True)
+# Beyond this, x log(rate) - log x! keeps fewer than five decimals.
+COUNTS = Support("whole numbers from 0 to 1e9", 0, 1e9, whole=True)
 ABOVE_ZERO = Support("finite numbers above 0", 1 / LARGEST)
 SIDES = Support("1 or True (the true value is above), -1 (below) or 0 (exact)", -1, 1, whole=True)
 
@@ -90,16 +91,6 @@ def read_sides(table: "Table", reference: Any, Y: np.ndarray, learning: bool) ->
             "side, so the likelihood has no maximum. True means censored, not observed."
         )
     return sides
-
-
-def extremes(X: np.ndarray) -> np.ndarray:
-    """The least and the largest value that is seen in each column."""
-    whole = len(X) // 64 * 64
-    if X.flags.c_contiguous and whole:
-        # NumPy is slow to reduce narrow rows, so 64 are taken as one.
-        wide = X[:whole].reshape(whole // 64, -1)
-        X = np.vstack([*(f.reduce(wide).reshape(64, -1) for f in (np.fmin, np.fmax)), X[whole:]])
-    return np.array([np.fmin.reduce(X), np.fmax.reduce(X)], float)
 
 
 def centred(X: np.ndarray) -> np.ndarray:

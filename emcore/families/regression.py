@@ -12,7 +12,7 @@ import numpy as np
 
 from emcore.checks import check_flag, column_names
 from emcore.families.compiled import Compiled, hyperparameter, shape_of
-from emcore.families.contract import Held, Scales, Values
+from emcore.families.contract import Scales, Values
 from emcore.families.reading import ANY, standardized
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ class Regression(Compiled):
     start_steps = 2
     predictors: list[Any] = []
     centre: Any = None
+    #: How far each predictor typically is from the centre.
+    reach: np.ndarray
 
     def __init__(self, fit_intercept: bool = True, response: str | list[str] | None = None) -> None:
         check_flag("fit_intercept", fit_intercept)
@@ -54,13 +56,17 @@ class Regression(Compiled):
         return family, X, responses
 
     def centring(self, scales: Scales) -> Self:
-        centre = scales.columns(0, self.p, self.predictors).centre
-        return self.using(centre=centre if self.fit_intercept else np.zeros(self.p))
-
-    def constrain(self, held: Mapping[str, Held], prior: Mapping[str, Any], K: int) -> Self:
-        family = super().constrain(held, prior, K)
-        # A held intercept is one at the origin.
-        return family.using(centre=np.zeros(self.p)) if "intercepts" in held else family
+        """At the median, since one far row could put the mean far from all."""
+        own = scales.columns(0, self.p, self.predictors)
+        if not self.fit_intercept:
+            return self.using(centre=np.zeros(self.p), reach=np.sqrt(own.spreads + own.centre**2))
+        notes = [
+            f"{note}, so its coefficient is not determined."
+            for note in own.describe_redundant(True)
+        ]
+        return self.using(
+            centre=np.median(own.sample, axis=0), reach=np.sqrt(own.spreads), notes=notes
+        )
 
     def infer(self, values: Mapping[str, Any]) -> Self:
         shape = shape_of(values, "coefficients")
@@ -99,6 +105,15 @@ class Regression(Compiled):
 
     def solve(self, curvature: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """Newton's step (K, d, 1 + p) in all that is free. `curvature` may serve all responses."""
+        if "intercepts" not in self.held:
+            return self._solve(curvature, gradient)
+        # Where the intercept is held, the level follows the coefficients.
+        follow = np.tile(np.eye(1 + self.p), (len(gradient), 1, 1))
+        follow[self.held["intercepts"].mask, 0, 1:] = self.origin
+        curvature = follow.swapaxes(1, 2)[:, None] @ curvature @ follow[:, None]
+        return self._solve(curvature, gradient @ follow) @ follow.swapaxes(1, 2)
+
+    def _solve(self, curvature: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         free = np.ones((len(gradient), 1, 1 + self.p))
         free[:, :, 0] = self.fit_intercept
         for name, place in ("intercepts", slice(1)), ("coefficients", slice(1, None)):

@@ -10,6 +10,7 @@ line up. A component is degenerate if it
 
 import numpy as np
 
+from emcore.families.contract import Scales
 from emcore.families.covariance import Structure
 from emcore.families.gaussians import Gaussians
 
@@ -44,3 +45,15 @@ def spurious(
             pooled = np.einsum("k,k...->...", rows / rows.sum(), components.covariances)
             marked[small] = structure.stretch(pooled, components.factors[small]) > 1 / THIN
     return marked
+
+
+def redundancy_notes(scales: Scales, dependent: bool) -> list[str]:
+    """What to tell the user of columns in which every component is flat."""
+    constant = scales.describe_redundant(False)
+    return [
+        f"{note}, which tells nothing about the components."
+        if note in constant
+        else f"{note}. The labels are as without it, but the likelihood is inflated. Drop one of "
+        "these columns."
+        for note in scales.describe_redundant(dependent)
+    ]

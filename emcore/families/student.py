@@ -46,7 +46,14 @@ class StudentT(Compiled):
         return Encoded(family.using(normal=self.normal.using(columns=table.labels)), X)
 
     def adapt(self, scales: Scales, n_components: int) -> Self:
-        return self.using(normal=self.normal.adapt(scales, n_components))
+        normal = self.normal.adapt(scales, n_components)
+        return self.using(normal=normal, flat=normal.flat, notes=normal.notes)
+
+    @property
+    def _dimensions(self) -> np.ndarray:
+        """1 for each column, but 0 for a redundant one: it says nothing about a row's tail."""
+        redundant = self.normal.redundant
+        return np.ones(self.d) if redundant is None else 1.0 - redundant
 
     def infer(self, values: Mapping[str, Any]) -> Self:
         normal = self.normal.infer(values)
@@ -114,9 +121,8 @@ class StudentT(Compiled):
         tables = np.array(
             [gammaln(half + seen) - gammaln(half) - seen * logs, digamma(half + seen) - logs]
         )
-        return module.Student(
-            weights, normal.means, normal.each_factor(), gaps, normal.pooled, params["dofs"], tables
-        )
+        arguments = weights, normal.means, normal.each_factor(), gaps, normal.pooled
+        return module.Student(*arguments, params["dofs"], tables, self._dimensions)
 
     def _normal_step(self, counts: np.ndarray, stats: Sums, params: Any) -> Gaussians:
         estimated = self.normal.estimate(stats[2][:, 0].copy(), counts, stats[:2], params.inner)
@@ -173,7 +179,7 @@ class StudentT(Compiled):
         """Given o values at squared distance δ, the rest is t with dof + o degrees of freedom,
         and the normal's conditional covariance times (dof + δ) / (dof + o) as its scale."""
         filled, dof = conditioning.fill(Y, params.inner, k), params["dofs"][k]
-        left = dof + (~np.isnan(Y)).sum(axis=1, keepdims=True) - 2
+        left = dof + (~np.isnan(Y) @ self._dimensions)[:, None] - 2
         spread = filled.variances * (dof + filled.distances[:, None])
         return filled.values, np.divide(spread, left, np.full(Y.shape, np.inf), where=left > 0)
 
@@ -182,12 +188,13 @@ class StudentT(Compiled):
     ) -> np.ndarray:
         def stretch(k: int, distances: np.ndarray, seen: np.ndarray) -> np.ndarray:
             dof = params["dofs"][k]
-            return np.sqrt((dof + distances) / np.maximum(rng.chisquare(dof + seen), 1e-200))
+            left = dof + seen @ self._dimensions
+            return np.sqrt((dof + distances) / np.maximum(rng.chisquare(left), 1e-200))
 
         return conditioning.draw(Y, params.inner, labels, rng, stretch)
 
     def reduce(self, params: Any, kept: list[int], row: np.ndarray) -> tuple[Self, Values]:
-        normal, dofs, seen = params.inner, params["dofs"], int((~np.isnan(row)).sum())
+        normal, dofs, seen = params.inner, params["dofs"], ~np.isnan(row) @ self._dimensions
         means, scales = conditioning.reduce(normal, kept, row)
         kind = self.covariance_type
         if seen:
@@ -196,7 +203,8 @@ class StudentT(Compiled):
             rows = [conditioning.fill(row[None], normal, k) for k in range(len(dofs))]
             distances = np.concatenate([filled.distances for filled in rows])
             scales = (scales.T * (dofs + distances) / (dofs + seen)).T
-        family = self.keeping(kept, covariance_type=kind, normal=Gaussian(kind))
+        own = Gaussian(kind).using(redundant=self._dimensions[kept] == 0)
+        family = self.keeping(kept, covariance_type=kind, normal=own)
         return family, {"means": means, "scales": scales, "dofs": dofs + seen}
 
 

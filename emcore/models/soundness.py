@@ -7,6 +7,7 @@ from operator import sub
 import numpy as np
 
 from emcore.em.point import Point
+from emcore.execute.memory import MemoryRows
 from emcore.execute.rows import Rows
 from emcore.families.gaussians import Gaussians
 from emcore.families.spurious import ample_rows, columns_that_count, spurious
@@ -24,6 +25,7 @@ class Judge:
         self.model = model
         self.survey = survey
         self.n_components = n_components
+        self._last: tuple[Rows, Rows | None] | None = None
 
     def flaws(self, point: Point, data: Rows) -> float:
         """The number of degenerate components, roughly; 0 if there is none."""
@@ -36,6 +38,8 @@ class Judge:
         return self.model.family.degenerate(params.components, rows)
 
     def rows_held(self, point: Point, data: Rows) -> np.ndarray:
+        if (informed := self._informed(data)) is not None:
+            return informed.total(self.model.score, point.params).arrays[0]
         counts = point.stats.arrays[0]
         if data is self.survey.data:
             return counts / self.survey.row_weight
@@ -44,6 +48,16 @@ class Judge:
             return rows
         # A sample holds more rows of a rare cluster than their weight shows.
         return data.subset(slice(None), None).total(self.model.score, point.params).arrays[0]
+
+    def _informed(self, data: Rows) -> Rows | None:
+        """The rows, each weighing the share of it that is neither missing nor censored."""
+        if self._last is None or self._last[0] is not data:
+            values = data.values if isinstance(data, MemoryRows) else None
+            shares = None if values is None else self.model.family.informative(values)
+            if shares is not None and data is self.survey.data and data.weights is not None:
+                shares = shares * data.weights / self.survey.row_weight
+            self._last = data, None if shares is None else data.subset(slice(None), shares)
+        return self._last[1]
 
 
 class Soundness(Judge):

@@ -139,17 +139,38 @@ class Survey:
             self._wholes[key] = model.maximize(rows.total(model.expect, start), start).components
         return self._wholes[key]
 
-    def dependent_columns(self) -> list[int]:
-        """The first set of varying columns of which the last is a combination of the others."""
+    @cached_property
+    def _triangle(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The columns that vary, their QR factor, and which are combinations of earlier ones."""
         varies = np.flatnonzero(self.variances)
-        standard = ((self._sample[0] - self.centre) / np.sqrt(self.spreads))[:, varies]
+        standard = ((self.sample - self.centre) / np.sqrt(self.spreads))[:, varies]
         triangle = np.asarray(np.linalg.qr(standard, mode="r"))
         left = np.abs(triangle.diagonal()) < 1e-4 * np.sqrt(len(standard))
-        j = int(left.argmax())
-        if not j:
-            return []
-        loadings = np.linalg.solve(triangle[:j, :j], triangle[:j, j])
-        return [*varies[:j][np.abs(loadings) > 1e-4].tolist(), int(varies[j])]
+        return varies, triangle, np.flatnonzero(left & (len(standard) > len(varies) + 1))
+
+    def redundant(self, dependent: bool) -> np.ndarray:
+        """Which columns are constant, or if `dependent`, combinations of earlier ones."""
+        marked = self.variances == 0
+        if dependent:
+            varies, _, left = self._triangle
+            marked[varies[left]] = True
+        return marked
+
+    def describe_redundant(self, dependent: bool) -> list[str]:
+        """The constant columns, and the first combination."""
+        names, constant, notes = self.data.names, np.flatnonzero(self.variances == 0), []
+        if len(constant):
+            listed = ", ".join(name_column(names, j) for j in constant[:10])
+            more = f" and {len(constant) - 10} more" if len(constant) > 10 else ""
+            notes.append(f"X is constant in {listed}{more}")
+        if dependent and len(self._triangle[2]):
+            varies, triangle, (j, *_) = self._triangle
+            others = varies[:j][np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j])) > 1e-4]
+            notes.append(
+                f"In X, {name_column(names, varies[j])} is a linear combination of "
+                f"{', '.join(name_column(names, other) for other in others)}"
+            )
+        return notes
 
     def is_scarce(self, structure: Structure, n_components: int) -> bool:
         """Whether the rows are too few for every covariance matrix to have full rank."""

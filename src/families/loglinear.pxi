@@ -1,10 +1,10 @@
 # Poisson regression. With z = (1, x - centre), η = b_k·z and μ = exp(η), for each response y:
 #
 #     l_k = y η - μ,   gradient = Σ r (y - μ) z,   curvature = Σ r μ z zᵀ
-from vector cimport EXP_TINY, exp_above, if_greater, if_seen, real, splat, vec
+from vector cimport EXP_TINY, exp_above, if_greater, if_seen, maximum, real, splat, vec
 
-# Beyond this, sums of μ could overflow. Such a row has no chance under the component anyway.
-cdef double MAX_LOG_RATE = 300
+# Beyond this, far above any count, μ goes on along its tangent, so that it cannot overflow.
+cdef double MAX_LOG_RATE = 50
 
 
 cdef class LogLinear(Exact):
@@ -41,7 +41,7 @@ cdef class LogLinear(Exact):
         cdef const vec* y
         cdef vec eta[STRIP]
         cdef vec mu[STRIP]
-        cdef vec term, most = splat(MAX_LOG_RATE)
+        cdef vec term, one = splat(1), most = splat(MAX_LOG_RATE)
         cdef int s
         fill_line(tile.work, tile.n_vecs, 1)
         centre_predictors(tile, p, q, self.centre, self.gaps, tile.work + pitch)
@@ -53,11 +53,11 @@ cdef class LogLinear(Exact):
                 y = tile.columns + (p + j) * pitch
                 for v from 0 <= v < tile.n_vecs by STRIP:
                     for s in range(STRIP):
-                        eta[s] = if_greater(rates[v + s], most, most, rates[v + s])
-                        mu[s] = eta[s]
+                        eta[s] = rates[v + s]
+                        mu[s] = if_greater(eta[s], most, most, eta[s])
                     exp_above(mu, STRIP, EXP_TINY)
                     for s in range(STRIP):
-                        term = y[v + s] * eta[s] - mu[s]
+                        term = y[v + s] * eta[s] - mu[s] * maximum(eta[s] - most + one, one)
                         line[v + s] += if_seen(y[v + s], term) if self.gaps else term
                         rates[v + s] = mu[s]
                 rates += pitch

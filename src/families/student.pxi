@@ -9,16 +9,23 @@ from vector cimport LANES, if_seen, logarithm, real, splat, vec
 
 
 cdef class Student(Residual):
-    """`tables` is (2, K, q + 1): g and h by the number of values seen."""
+    """`tables` is (2, K, q + 1): g and h by the number of values seen.
+
+    `dimensions` is 1 for each column that counts in that number, and else 0.
+    """
 
     cdef const real* dofs
     cdef const real* tables
+    cdef const real* dimensions
+    cdef Py_ssize_t n_dimensions
 
-    def __init__(self, weights, means, factors, bint gaps, finish, dofs, tables):
+    def __init__(self, weights, means, factors, bint gaps, finish, dofs, tables, dimensions):
         Residual.__init__(self, weights, means, factors, gaps, False, finish)
         cdef Py_ssize_t K = self.n_components
         self.dofs = self.keep(dofs, K)
         self.tables = self.keep(tables, 2 * K * (self.q + 1))
+        self.dimensions = self.keep(dimensions, self.q)
+        self.n_dimensions = sum([value != 0 for value in dimensions.tolist()])
         # After the normal's own lines: o, and E u and E log u - E u for each component.
         self.own_lines += 1 + 2 * K
         self.work_lines += 1 + 2 * K
@@ -36,7 +43,7 @@ cdef class Student(Residual):
             for i in range(tile.n_vecs * LANES):
                 (<real*> line)[i] = table[<int> (<const real*> seen)[i]]
         else:
-            fill_line(line, tile.n_vecs, table[self.q])
+            fill_line(line, tile.n_vecs, table[self.n_dimensions])
 
     cdef void log_densities(self, Tile* tile) noexcept nogil:
         cdef Py_ssize_t j, k, v, K = self.n_components, q = self.q, pitch = tile.pitch
@@ -46,9 +53,9 @@ cdef class Student(Residual):
         cdef vec* u
         cdef vec dof, inverse, stretch, logs
         self.prepare(tile)
-        fill_line(seen, tile.n_vecs, 0 if self.gaps else q)
+        fill_line(seen, tile.n_vecs, 0 if self.gaps else self.n_dimensions)
         for j in range(q if self.gaps else 0):
-            for v in range(tile.n_vecs):
+            for v in range(tile.n_vecs if self.dimensions[j] else 0):
                 seen[v] += if_seen(tile.columns[j * pitch + v], splat(1))
         for k in range(K):
             rest, line = self.distances(tile, k), tile.resp + k * pitch

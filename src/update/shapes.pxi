@@ -1,14 +1,12 @@
 # M-steps that are roots of a score: a gamma's shape, a t's degrees of freedom, and a negative
 # binomial's dispersion. All are written in g(z) = log z - ψ(z), which loses no digits at large z.
-from libc.math cimport M_PI, exp, fabs, lgamma, log, log1p
+from libc.math cimport exp, fabs, lgamma, log, log1p
 
 cdef enum:
     MAX_ROOT_STEPS = 100
 
 # From here on, the asymptotic series below are exact to rounding.
 cdef double SERIES_FROM = 16
-# From this size on, a difference of log-gamma functions would cancel.
-cdef double LARGE_SIZE = 100
 
 
 cdef struct Score:
@@ -90,9 +88,9 @@ def solve_shapes(terms, near, double low, double high):
     return roots
 
 
-# A negative binomial with mean μ and size r = 1 / dispersion has, besides -log x!,
+# A negative binomial with mean μ and size r = 1 / dispersion has
 #
-#     l = log Γ(r + x) - log Γ(r) - x log r + x log μ - (r + x) log(1 + μ / r)
+#     l = log Γ(r + x) - log Γ(r) - log x! - x log(1 + r / μ) - r log(1 + μ / r)
 #     ∂l/∂r = g(r) - g(r + x) + log(1 + u) - u,   u = (x - μ) / (r + μ)
 #
 # Its statistics are a histogram over the distinct values of each column.
@@ -102,21 +100,22 @@ cdef inline double stirling_rest(double z) noexcept nogil:
     return a * (1 / 12. - b * (1 / 360. - b * (1 / 1260. - b * (1 / 1680. - b * (1 / 1188.)))))
 
 
+cdef inline double log_rising(double z, double n) noexcept nogil:
+    """log Γ(z + n) - log Γ(z), with no cancellation where z is far the larger."""
+    if min(z, z + n) < SERIES_FROM:
+        return lgamma(z + n) - lgamma(z)
+    return (z - 0.5) * log1p(n / z) + n * (log(z + n) - 1) + stirling_rest(z + n) - stirling_rest(z)
+
+
 cdef void fill_counts(const double* x, Py_ssize_t n, double mean, double r,
                       double* out) noexcept nogil:
-    cdef double shrink = log1p(mean / r), slope = log(max(mean, 1e-100)) - shrink, s
-    cdef double level = -r * shrink - (stirling_rest(r) if r >= LARGE_SIZE else lgamma(r))
+    cdef double level = -r * log1p(mean / r), slope = -log1p(r / max(mean, 1e-100)), own = lgamma(r)
     cdef Py_ssize_t i
-    if r < LARGE_SIZE:
-        slope -= log(r)
     for i in range(n):
-        s = r + x[i]
-        if r >= LARGE_SIZE:
-            out[i] = (s - 0.5) * log1p(x[i] / r) - x[i] + stirling_rest(s)
-        elif s >= SERIES_FROM:
-            out[i] = (s - 0.5) * log(s) - s + 0.5 * log(2 * M_PI) + stirling_rest(s)
+        if x[i] >= r:
+            out[i] = log_rising(x[i] + 1, r - 1) - own
         else:
-            out[i] = lgamma(s)
+            out[i] = log_rising(r, x[i]) - lgamma(x[i] + 1)
         out[i] += level + slope * x[i]
 
 
