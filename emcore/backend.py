@@ -146,7 +146,7 @@ def gaussian_m_step(
     )
     if out is None:
         return result
-    if not (isinstance(out, tuple) and len(out) == 3):
+    if not (isinstance(out, tuple) and [isinstance(a, np.ndarray) for a in out] == [True] * 3):
         raise ValueError("out must hold three arrays: weights, means and covariances.")
     targets = [_out("Each array of out", *pair) for pair in zip(out, shapes, strict=True)]
     for target, values in zip(targets, result, strict=True):

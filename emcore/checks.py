@@ -22,6 +22,17 @@ def column_names(reference: Any) -> list[str]:
     return list(reference) if isinstance(reference, list | tuple) else []
 
 
+def check_reference(name: str, reference: Any, keyword: str) -> Any:
+    """A setting that names columns, whose values could instead be passed as `keyword`."""
+    names = column_names(reference)
+    if reference is not None and not (names and all(isinstance(one, str) for one in names)):
+        raise ValueError(
+            f"{name} must be the name of a column, or a list of names. To give the values "
+            f"themselves, pass them as {keyword}= along with X."
+        )
+    return reference
+
+
 def as_floats(name: str, value: Any, shape: tuple[int, ...], copy: bool = True) -> np.ndarray:
     """A finite, contiguous float64 array of the given shape."""
     try:

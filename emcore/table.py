@@ -7,6 +7,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.exceptions import DuplicateError
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
@@ -22,17 +23,21 @@ class Table:
     def __init__(
         self, X: Any, title: str = "X", n_threads: int = 1, extras: Mapping[str, Any] | None = None
     ) -> None:
+        series = False
         if isinstance(X, list | tuple | range):
             X = _from_lists(X, title)
         elif not isinstance(X, np.ndarray) and not issparse(X):
-            X = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
-            if isinstance(X, nw.Series):
+            X = _wrapped(X, title)
+            if series := isinstance(X, nw.Series):
                 X = (X.alias(title) if X.name is None else X).to_frame()
-            elif not isinstance(X, nw.DataFrame):
-                X = np.asarray(X)
+            elif not isinstance(X, nw.DataFrame) and not (X := np.asarray(X)).ndim:
+                raise ValueError(
+                    f"{title} must be an array, a list, a series or a data frame in memory, not "
+                    f"{type(X.item()).__name__}."
+                )
         #: Whether it came as one column with no second axis.
-        self.flat = len(X.shape) == 1
-        self.source: Any = X.reshape(-1, 1) if self.flat else X
+        self.flat = series or len(X.shape) == 1
+        self.source: Any = X.reshape(-1, 1) if len(X.shape) == 1 else X
         if len(self.source.shape) != 2:
             raise ValueError(f"{title} must have rows and columns, but its shape is {X.shape}.")
         self.n_rows: int = self.source.shape[0]
@@ -41,12 +46,19 @@ class Table:
         self.labels: list[Any] = list(X.columns if self.named else range(self.source.shape[1]))
         self.title, self.n_threads, self.sparse = title, n_threads, issparse(X)
         self.whole = self
+        #: Columns that have been drawn, and stand in for the table's own.
+        self.drawn: dict[Any, np.ndarray] = {}
         self.weights: np.ndarray | None = None
         self.extras = {name: value for name, value in (extras or {}).items() if value is not None}
 
     def select(self, keys: Sequence[Any]) -> "Table":
         """Columns of the whole table, by label or else by position."""
         whole = self.whole
+        if whole.drawn and not whole.drawn.keys().isdisjoint(keys):
+            each = [
+                whole.drawn[k] if k in whole.drawn else whole.select([k]).numbers() for k in keys
+            ]
+            return Table(np.column_stack(each), whole.title)
         at = find_columns(keys, whole.labels, whole.title)
         if at == list(range(len(whole.labels))):
             return whole
@@ -58,6 +70,11 @@ class Table:
         part.labels = [whole.labels[j] for j in at]
         return part
 
+    def with_drawn(self, columns: Mapping[Any, np.ndarray]) -> "Table":
+        table = copy(self.whole)
+        table.whole, table.drawn = table, {**self.drawn, **columns}
+        return table
+
     def without(self, *references: Any) -> "Table":
         """Without the columns that a family's settings name."""
         named = [name for reference in references for name in column_names(reference)]
@@ -68,6 +85,8 @@ class Table:
         """The array that was passed as `name`, or else the columns that `reference` names."""
         if name not in self.extras:
             return self.select(column_names(reference)) if column_names(reference) else None
+        if column_names(reference):
+            raise ValueError(f"{name}= was passed, but the family reads it from {reference!r}.")
         extra = Table(self.extras[name], name, self.n_threads)
         if extra.n_rows != self.n_rows:
             raise ValueError(f"{name} has {extra.n_rows} rows, but X has {self.n_rows}.")
@@ -75,6 +94,8 @@ class Table:
 
     def numbers(self) -> np.ndarray:
         """A matrix that the kernels can read, with NaN for whatever is missing."""
+        if not self.labels:
+            raise ValueError(f"{self.title} has no column left for the family to read.")
         if self.sparse:
             raise TypeError(
                 f"{self.title} is sparse, and only the Multinomial family reads sparse data. Use "
@@ -116,6 +137,8 @@ class Table:
 def find_columns(keys: Sequence[Any], labels: Sequence[Any], title: str) -> list[int]:
     index = dict(zip(labels, range(len(labels)), strict=True))
     for key in keys:
+        if isinstance(key, bool | np.bool_):
+            raise ValueError("Columns are picked by name or position, not by a mask.")
         if key not in index and not (isinstance(key, Integral) and 0 <= int(key) < len(labels)):
             shown = ", ".join(map(repr, labels[:12])) + (", ..." if len(labels) > 12 else "")
             raise ValueError(f"{title} has no column {key!r}. It has {shown or 'none'}.")
@@ -128,7 +151,7 @@ def as_matrix(
     """Numbers and column names. `X` is not copied if the kernels can read it as it is."""
     names = None
     if not isinstance(X, np.ndarray):
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        frame = _wrapped(X, title)
         if isinstance(frame, nw.DataFrame):
             names, X = frame.columns, _checked_frame(frame, title)
         elif isinstance(X, list | tuple):
@@ -153,6 +176,14 @@ def as_matrix(
         X = X.astype(X.dtype.newbyteorder("="))
     # An explicit byte order, as some file readers give, would hide the type from the kernels.
     return X.view(X.dtype.type), names
+
+
+def _wrapped(X: Any, title: str) -> Any:
+    """As a frame or series of narwhals, if it is one."""
+    try:
+        return nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    except DuplicateError as error:
+        raise ValueError(f"{title} has columns of the same name. {error}") from None
 
 
 def _is_missing(cell: Any) -> bool:

@@ -61,7 +61,7 @@ def test_statistics_add_with_gaps_and_weights():
         for rows in (slice(100), slice(100, None))
     )
     assert (first + second).log_likelihood == pytest.approx(whole.log_likelihood)
-    for a, b in zip((first + second).arrays, whole.arrays, strict=True):
+    for a, b in zip(sum([first, second]).arrays, whole.arrays, strict=True):
         assert_near(a, b, 1e-12)
 
 
@@ -82,6 +82,8 @@ MISTAKES = {
     "sample_weight should": lambda: backend.gaussian_e_step(X, *START, sample_weight=[1, 2]),
     "infinity in row 0": lambda: backend.gaussian_e_step(X * np.inf, *START),
     r"stats.arrays\[0\]": lambda: backend.gaussian_m_step(STATS, START[1][:1], START[2][:1]),
+    "do not add": lambda: STATS + backend.gaussian_e_step(X, [1], START[1][:1], START[2][:1]),
+    "three arrays": lambda: backend.gaussian_m_step(STATS, *START[1:], out=(None,) * 3),
     "result of gaussian_e_step": lambda: backend.gaussian_m_step(STATS.arrays, *START[1:]),
 }
 

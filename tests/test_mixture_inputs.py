@@ -82,6 +82,16 @@ MISTAKES = {
     "0 rows": fit(F.Poisson(), COUNTS[:0]),
     "n_samples >= n_components": fit(F.Poisson(), K=51),
     "0 categories in column 0": fit(F.Categorical(), ONES * np.nan),
+    "name of a column": lambda: F.Exponential(censored=ONES > 0),
+    "one list for each column": lambda: F.Categorical({"s": ["a"]}),
+    "each once": lambda: F.Product(a=(F.Poisson(), [])),
+    "not by a mask": fit(F.Product(a=(F.Poisson(), [False, True]))),
+    "of the same name": fit(F.Poisson(), pd.DataFrame(COUNTS, columns=list("aab"))),
+    "not LazyFrame": fit(F.Poisson(), pl.LazyFrame(COUNTS)),
+    "no column left": fit(F.LinearRegression(response="y"), pd.DataFrame({"y": ONES})),
+    "reads it from 'n'": fit(
+        F.Binomial("n"), pd.DataFrame({"x": ONES, "n": 2}), per_row={"trials": ONES}
+    ),
     "'rates' is missing": lambda: Mixture.from_parameters(F.Gamma(), [1], shapes=[1]),
     "sum to 1": lambda: Mixture.from_parameters(F.Multinomial(), [1], probs=[[0.5, 0.6]]),
     "2 columns for Poisson": lambda: fit(F.Poisson(), K=1)().predict(COUNTS[:, :2]),

@@ -125,6 +125,10 @@ def scribble(self, X, params):
             "monotone|stationary",
             broken(maximize=lambda s, c, stats, p: {"rates": stats[0] / c[:, None]}),
         ),
+        ("sampling|monotone", broken(log_density=lambda *a: OwnPoisson.log_density(*a) / 2)),
+        ("interface", broken(domains={"rates": "positive"})),
+        ("interface", broken(domains={"rate": F.POSITIVE})),
+        ("interface", broken(statistics=lambda s, X, resp, params: (params["rates"],))),
         ("sampling", broken(sample=lambda s, p, k, n, r: r.poisson(1.1 * p["rates"][k], (n, 2)))),
     ],
 )
@@ -135,3 +139,18 @@ def test_each_rule_catches_a_mistake(rule, family):
 
 def test_a_sound_family_passes():
     assert check_family(OwnPoisson(), CASE.X) is None
+
+
+@pytest.mark.parametrize("name", ["weights", "history", "params"])
+def test_a_parameter_cannot_hide_an_attribute(name):
+    family = broken(domains={}, maximize=lambda s, c, stats, p: {name: stats[0] / stats[1]})
+    with pytest.raises(ValueError, match=f"has its own {name}_"):
+        Mixture(family, 2).fit(CASE.X)
+
+
+def test_conditioning_needs_no_missing_values():
+    strict, compiled = (
+        Mixture.from_parameters(family, [0.3, 0.7], rates=[[1, 9], [8, 2]]).condition({1: 3})
+        for family in (broken(handles_missing=False), F.Poisson())
+    )
+    np.testing.assert_allclose(strict.weights_, compiled.weights_)

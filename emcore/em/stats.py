@@ -14,11 +14,18 @@ class Stats:
     arrays: tuple[np.ndarray, ...]
 
     def __add__(self, other: "Stats") -> "Stats":
+        shapes = [[np.shape(array) for array in stats.arrays] for stats in (self, other)]
+        if shapes[0] != shapes[1]:
+            raise ValueError(f"Statistics of the shapes {shapes[0]} and {shapes[1]} do not add.")
         return Stats(
             self.log_likelihood + other.log_likelihood,
             self.weight + other.weight,
             tuple(a + b for a, b in zip(self.arrays, other.arrays, strict=True)),
         )
+
+    def __radd__(self, other: int) -> "Stats":
+        """For `sum`, which starts from 0."""
+        return self * 1 if other == 0 else NotImplemented
 
     def __mul__(self, factor: float) -> "Stats":
         """The sums of the same rows with every weight times `factor`."""

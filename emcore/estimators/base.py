@@ -47,6 +47,10 @@ class BaseMixture(MixtureCore):
         """A model of this class with other parameters."""
         raise NotImplementedError
 
+    def _matched(self, X: Any, y: Any, per_row: Mapping[str, Any]) -> Table:
+        """New rows, with the model's names for their columns."""
+        return Table(X)
+
     def bic(self, X: Any, y: Any = None, *, sample_weight: Any = None, **per_row: Any) -> float:
         """The Bayesian information criterion. Lower is better."""
         log_likelihood, weight = self._total(X, y, per_row, sample_weight)
@@ -88,10 +92,11 @@ class BaseMixture(MixtureCore):
         """
         check_setting("what", what, also=("mean", "variance", "draw"))
         family, _ = self._described()
+        X = filling.with_columns(X, family.references("y"))
         if family.models_y and y is None:
             y = np.full((Table(X).n_rows, family.d), np.nan)[:, 0 if family.d == 1 else slice(None)]
         data, params = self._prepare(X, y, per_row)
-        table = Table(X, extras={"y": y if family.models_y else None, **per_row})
+        table = self._matched(X, y, per_row)
         # That of the components has read this table. Gaussians carry none, and need only its names.
         family = getattr(params.components, "family", None) or family.seeing(
             table.without(family.references())
@@ -114,14 +119,19 @@ class BaseMixture(MixtureCore):
                 f"values must be a dict by column, such as {{0: 1.5}}, not {values!r}."
             )
         family, (weights, components) = self._described()
-        at = find_columns(list(values), family.columns or [], "The model")
-        table = filling.one_row(family, dict(zip(at, values.values(), strict=True)))
-        reader, matrix, base = family.read(table)
-        components = reader.build(family.named(components))
-        weights = MemoryRows(matrix, base=base).evaluate(weights, components, "posterior")[0]
-        kept = [j for j in range(family.d) if j not in at]
-        params = MixtureParams(weights, components)
-        return self._reduced(reader, params, kept, reader.outcomes(table)[0])
+        beside = {key: values[key] for key in family.references() if key in values}
+        cells = {key: value for key, value in values.items() if key not in beside}
+        places = find_columns(list(cells), family.columns or [], "The model")
+        given, row = dict(zip(places, cells.values(), strict=True)), np.full(family.d, np.nan)
+        if at := sorted(given):
+            known, reduced = family.reduce(components, at, row)
+            table = filling.one_row(known, [given[j] for j in at], beside)
+            known, matrix, base = known.read(table)
+            rows = MemoryRows(matrix, base=base)
+            own = known.build({name: value.copy() for name, value in reduced.items()})
+            weights, row[at] = rows.evaluate(weights, own, "posterior")[0], known.outcomes(table)[0]
+        kept = [j for j in range(family.d) if j not in given]
+        return self._reduced(family, MixtureParams(weights, components), kept, row)
 
     def _reduced(
         self, family: Family, params: MixtureParams, kept: list[int], row: np.ndarray

@@ -34,6 +34,9 @@ def impute(
     target = (table.extra("y") if family.models_y else None) or table
     at = find_columns(family.columns or [], target.labels, target.title)
     if what == "variance":
+        if not target.named:
+            ordered = filled[:, np.argsort(at)]
+            return ordered[:, 0] if target.flat else ordered
         target = target.select([target.labels[j] for j in sorted(at)])
         return _replaced(target, dict(zip(np.argsort(np.argsort(at)), filled.T, strict=True)))
     labelled = [] if family.numeric.all() else family.decode(np.nan_to_num(filled))
@@ -48,7 +51,11 @@ def _replaced(table: Table, columns: Mapping[int, np.ndarray], labels: Any = ())
     """A copy of the source with some columns replaced. Those of `labels` keep their type."""
     source = table.source
     if not table.named:
-        result = np.array(source, dtype=source.dtype if source.dtype.kind in "fOSUT" else float)
+        numbers = all(values.dtype.kind != "O" for values in columns.values())
+        if source.dtype.kind in "biuf" and numbers:
+            result = np.array(source, dtype=source.dtype if source.dtype.kind == "f" else float)
+        else:
+            result = np.array(source, dtype=object)
         for j, values in columns.items():
             result[:, j] = values
         return result[:, 0] if table.flat else result
@@ -63,25 +70,38 @@ def _replaced(table: Table, columns: Mapping[int, np.ndarray], labels: Any = ())
 
 
 def _in_type_of(old: nw.Series[Any], new: nw.Series[Any]) -> nw.Series[Any]:
+    """If that type can hold the new labels."""
+    labels = set(new.unique().to_list())
     if old.implementation.is_pandas_like():
         # Its own type holds the order of the categories.
-        native = new.to_native().astype(old.to_native().dtype)
-        return nw.from_native(native, series_only=True) if not native.hasnans else new
-    return new.cast(old.dtype)
+        dtype = old.to_native().dtype
+        if labels <= set(getattr(dtype, "categories", old.drop_nulls().unique().to_list())):
+            return nw.from_native(new.to_native().astype(dtype), series_only=True)
+        return new
+    known = getattr(old.dtype, "categories", None) or old.drop_nulls().unique().to_list()
+    return new.cast(old.dtype) if labels <= set(known) else new
 
 
 def _plain(values: np.ndarray) -> Any:
     return values.tolist() if values.dtype.kind == "O" else values
 
 
-def one_row(family: Family, cells: Mapping[int, Any]) -> Table:
-    """A table of the family's columns, in which all but `cells` are missing."""
-    row = np.full((1, family.d), None, object)
-    for j, value in cells.items():
-        row[0, j] = value
-    table = Table(row, "values")
-    table.labels = list(family.columns or ())
+def one_row(family: Family, cells: list[Any], beside: Mapping[str, Any]) -> Table:
+    """A table of the family's columns and those `beside` them. Unless told, none is censored."""
+    columns = dict(zip(family.columns or (), cells, strict=True))
+    columns |= dict.fromkeys(family.references("censored"), 0) | dict(beside)
+    table = Table(np.fromiter(columns.values(), object)[None], "values")
+    table.labels = list(columns)
     return table
+
+
+def with_columns(X: Any, names: list[str]) -> Any:
+    """A frame that lacks some of these columns gets them, with every value missing."""
+    table = Table(X) if names else None
+    if table is None or not table.named:
+        return X
+    blanks = [nw.lit(np.nan).alias(name) for name in names if name not in table.labels]
+    return table.source.with_columns(*blanks).to_native() if blanks else X
 
 
 def as_output(columns: Mapping[Any, np.ndarray], backend: str | None) -> Any:

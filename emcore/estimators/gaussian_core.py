@@ -38,6 +38,9 @@ class GaussianCore(GaussianAttributes, MixtureCore):
         "increase max_iter, tol, or check for degenerate data. It ran for {n_iter} iterations."
     )
 
+    #: Of the columns of a fitted frame, which scikit-learn keeps only if they are text.
+    _labels: Any = None
+
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Random rows and their components, grouped by component as in scikit-learn."""
         weights, components = self._current()
@@ -60,7 +63,7 @@ class GaussianCore(GaussianAttributes, MixtureCore):
     def _adopt(self, X: Any, data: Rows, params: MixtureParams) -> None:
         """Make `params`, fitted to `X`, the model."""
         validate_data(self, X, skip_check_array=True)
-        self.n_features_in_ = data.n_columns
+        self.n_features_in_, self._labels = data.n_columns, data.names
         self._publish(params, data.dtype)
 
     def _check_columns(self, X: Any, data: Rows) -> MixtureParams:

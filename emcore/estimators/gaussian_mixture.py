@@ -210,12 +210,17 @@ class GaussianMixture(GaussianCore, BaseMixture):
 
     def _described(self) -> tuple[Family, MixtureParams]:
         params = self._current()
-        names = getattr(self, "feature_names_in_", range(params.components.means.shape[1]))
+        d, names = (
+            params.components.means.shape[1],
+            getattr(self, "feature_names_in_", self._labels),
+        )
+        names = names if names is not None and len(names) == d else range(d)
         return Gaussian(params.components.structure).using(columns=list(names)), params
 
     def _like(self, family: Family, weights: np.ndarray, values: Values) -> Self:
         assert isinstance(family, Gaussian)
         model = self.from_parameters(weights, **values, covariance_type=family.covariance_type)
+        model._labels = self._labels and family.columns
         if hasattr(self, "feature_names_in_"):
             model.feature_names_in_ = np.array(family.columns, object)
         return model.set_params(random_state=self.random_state, n_threads=self.n_threads)

@@ -13,15 +13,22 @@ from emcore.em.stopping import Iteration
 from emcore.estimators import constraints, filling, inputs
 from emcore.estimators.base import BaseMixture
 from emcore.estimators.blas import one_blas_thread
+from emcore.estimators.schema import Schema
 from emcore.execute.memory import MemoryRows
 from emcore.execute.rows import Rows
 from emcore.families.base import Family
 from emcore.families.contract import Values
 from emcore.families.noise import WithNoise
-from emcore.families.product import Product
 from emcore.models.mixture import MixtureParams
 from emcore.models.survey import Survey
 from emcore.table import Table
+
+#: Attributes of a fit, which no parameter may hide.
+TAKEN_NAMES = {
+    "converged", "degenerate", "family", "feature_names_in", "history", "log_likelihood",
+    "lower_bound", "lower_bounds", "n_e_steps", "n_features_in", "n_iter", "restarts",
+    "stop_reason", "weights",
+}  # fmt: skip
 
 
 class Mixture(BaseMixture):
@@ -47,7 +54,7 @@ class Mixture(BaseMixture):
     rates_, probs_, means_, ... : ndarray
         One for each of the family's parameters. They may be edited or assigned.
     params_ : dict
-        All of these by name.
+        A new dict of all these, by name.
     family_ : Family
         The family, with what it has learnt of the columns, such as `categories`.
     log_likelihood_, history_, converged_, stop_reason_, restarts_, degenerate_, n_iter_,
@@ -63,9 +70,9 @@ class Mixture(BaseMixture):
     -1989.946
     """
 
-    #: The library of the data frame that was fitted, and the labels of the fitted columns.
-    _backend: str | None = None
-    _order: list[Any] | None = None
+    _schema: Schema | None = None
+    #: The settings that `family_` came from.
+    _origin: tuple[str, bool] | None = None
 
     def __init__(
         self,
@@ -116,12 +123,15 @@ class Mixture(BaseMixture):
         if not params:
             raise ValueError("Give the family's parameters by name, such as rates=[1, 5].")
         family = family.infer(params)
+        _check_names(family)
         for name in family.shapes(1).keys() - params.keys():
             raise ValueError(f"The parameter {name!r} is missing.")
         values = constraints.read_values(
             family, {"weights": weights} | params, model.n_components, ""
         )
-        model._publish(family, values)
+        labels = list(dict.fromkeys(family.inputs() + (family.columns or []) + family.references()))
+        named = family.picks_columns and any(isinstance(label, str) for label in labels)
+        model._publish(family, values, Schema(labels, True) if named else None)
         return model
 
     @one_blas_thread()
@@ -144,13 +154,19 @@ class Mixture(BaseMixture):
         check_flag("noise", self.noise)
         resumed = self.warm_start and self.__sklearn_is_fitted__()
         family = WithNoise(self.family) if self.noise else self.family
+        origin = repr(self.family), self.noise
+        if resumed and self._origin in (origin, None) and self.family_.n_noise == self.noise:
+            # It knows the categories, and the range of the noise.
+            family = self.family_
         table = self._table(family, X, y, per_row)
+        if resumed and self._schema:
+            self._schema.match(table, family)
         family, data = self._read(family, table, sample_weight)
         K, survey = self._check_size(data), Survey(data)
         data.labels = inputs.as_labels(labels, data.n_rows, K + family.n_noise)
         family = family.adapt(survey, K)
+        _check_names(family)
         if resumed:
-            self._check_columns(table)
             given = constraints.read_values(family, self.params_, K, "warm_start's params_")
         else:
             given = constraints.read_values(
@@ -160,9 +176,10 @@ class Mixture(BaseMixture):
 
         family, (weights, components) = fit.judge.model.family, fit.params
         self._record(fit)
-        self._publish(family.constrain({}, {}, K), {"weights": weights} | family.named(components))
-        self._note_columns(table.labels, table.named)
-        self._backend = str(table.source.implementation) if table.named else None
+        values = {"weights": weights} | family.named(components)
+        schema = self._schema if resumed and self._schema else Schema.of(table)
+        self._publish(family.constrain({}, {}, K), values, schema)
+        self._origin = origin
         return self
 
     def fit_predict(
@@ -188,8 +205,10 @@ class Mixture(BaseMixture):
         """
         family, (weights, components) = self._described()
         check_setting("n_samples", n_samples, Integral, 1, also=[None])
-        n = n_samples or np.size(per_row.get("trials", 1)) if X is None else None
-        table = self._table(family, np.empty((n, 0)) if n else X, None, per_row)
+        n = n_samples or (np.shape(per_row.get("trials", 1)) or (1,))[0]
+        table = self._table(family, np.empty((n, 0)) if X is None else X, None, per_row)
+        schema = self._schema or Schema(family.columns or [], family.picks_columns)
+        schema.match_inputs(table, family)
         if n_samples not in (None, table.n_rows):
             raise ValueError(f"n_samples is {n_samples}, but X has {table.n_rows} rows.")
         rng = inputs.as_generator(self.random_state)
@@ -203,8 +222,8 @@ class Mixture(BaseMixture):
         columns = dict(zip(names, family.decode(drawn), strict=True))
         if family.models_y:
             return filling.as_output(columns, None)[:, 0 if family.d == 1 else slice(None)], labels
-        order = [name for name in self._order or names if name in columns]
-        return filling.as_output({name: columns[name] for name in order}, self._backend), labels
+        order = [name for name in schema.labels if name in columns] or names
+        return filling.as_output({name: columns[name] for name in order}, schema.backend), labels
 
     @property
     def params_(self) -> Values:
@@ -233,37 +252,35 @@ class Mixture(BaseMixture):
                 f"family must be an instance, such as emcore.families.Poisson(), but is "
                 f"{self.family!r}."
             )
+        self.family.check_declarations()
 
-    def _publish(self, family: Family, values: Values) -> None:
+    def _publish(self, family: Family, values: Values, schema: Schema | None) -> None:
         for name in self.params_ if self.__sklearn_is_fitted__() else ():
             delattr(self, f"{name}_")
         self.family_ = family
         for name, value in values.items():
             setattr(self, f"{name}_", np.array(value))
-
-    def _note_columns(self, labels: list[Any], named: bool) -> None:
-        self._order, self.n_features_in_ = labels, len(labels)
+        self._schema = schema
         self.__dict__.pop("feature_names_in_", None)
-        if named and all(isinstance(label, str) for label in labels):
-            self.feature_names_in_ = np.array(labels, object)
+        if schema is not None:
+            self.n_features_in_ = len(schema.labels)
+            if all(isinstance(label, str) for label in schema.labels):
+                self.feature_names_in_ = np.array(schema.labels, object)
 
-    def _check_columns(self, table: Table) -> None:
-        """A Product finds its columns by name. Other families take them in order."""
-        fitted = getattr(self, "feature_names_in_", None)
-        if fitted is None or not table.named or isinstance(self.family, Product):
-            return
-        optional = self.family.references()
-        given, fitted = ([n for n in own if n not in optional] for own in (table.labels, fitted))
-        if given != fitted:
-            raise ValueError(f"X has the columns {given}, but the model was fitted to {fitted}.")
+    def _matched(self, X: Any, y: Any, per_row: Mapping[str, Any]) -> Table:
+        self._check_fitted()
+        table = self._table(self.family_, X, y, per_row)
+        if self._schema is not None:
+            self._schema.match(table, self.family_)
+        return table
 
     def _table(self, family: Family, X: Any, y: Any, per_row: Mapping[str, Any]) -> Table:
         check_setting("n_threads", self.n_threads, Integral, 1, also=[None])
         for name, value in per_row.items():
             if name not in family.extras and value is not None:
-                hint = " Name the column in its part." if isinstance(self.family, Product) else ""
+                hint = " Name the column in its part." if family.picks_columns else ""
                 raise TypeError(f"{family!r} takes no {name}=.{hint}")
-        extras = {"y": y if "y" in family.extras else None, **per_row}
+        extras = {"y": y if family.models_y else None, **per_row}
         return Table(X, "X", _native.thread_count(self.n_threads), extras)
 
     def _read(self, family: Family, table: Table, sample_weight: Any) -> tuple[Family, MemoryRows]:
@@ -285,9 +302,7 @@ class Mixture(BaseMixture):
     def _prepare(
         self, X: Any, y: Any, per_row: Mapping[str, Any], sample_weight: Any = None
     ) -> tuple[Rows, MixtureParams]:
-        self._check_fitted()
-        table = self._table(self.family_, X, y, per_row)
-        self._check_columns(table)
+        table = self._matched(X, y, per_row)
         family, data = self._read(self.family_, table, sample_weight)
         return data, self._params(family)
 
@@ -296,11 +311,8 @@ class Mixture(BaseMixture):
         return self.family_, self._params(self.family_)
 
     def _like(self, family: Family, weights: np.ndarray, values: Values) -> Self:
-        columns = family.columns or []
-        order = [label for label in self._order or sorted(columns, key=str) if label in columns]
-        named = not all(isinstance(label, Integral) for label in order)
-        if not named:
-            family = family.renamed(dict(zip(sorted(order), range(len(order)), strict=True)))
+        whole = self._schema or Schema(sorted(self.family_.columns or []), named=False)
+        schema, family = whole.reduced(family)
         noise = isinstance(family, WithNoise)
         model = type(self)(
             family.family if isinstance(family, WithNoise) else family,
@@ -309,7 +321,11 @@ class Mixture(BaseMixture):
             random_state=self.random_state,
             n_threads=self.n_threads,
         )
-        model._publish(family.infer(values), {"weights": weights} | values)
-        model._note_columns(order if named else list(range(len(order))), named)
-        model._backend = self._backend
+        model._publish(family.infer(values), {"weights": weights} | values, schema)
         return model
+
+
+def _check_names(family: Family) -> None:
+    for name in family.shapes(1):
+        if name in TAKEN_NAMES or hasattr(Mixture, f"{name}_"):
+            raise ValueError(f"A Mixture has its own {name}_. Rename that parameter of {family!r}.")

@@ -41,8 +41,14 @@ def accumulate(
         )
         _check(part, logs, rows, components)
         if moments:
-            arrays += _as_sums(components.family.statistics(X, resp, components))
+            with np.errstate(all="ignore"):
+                arrays += _as_sums(components.family.statistics(X, resp, components))
         total += part
+        if sums is not None and list(map(np.shape, sums)) != list(map(np.shape, arrays)):
+            raise TypeError(
+                f"{components.family!r}.statistics must return sums over the rows, whose shapes "
+                "do not depend on their number."
+            )
         sums = arrays if sums is None else tuple(map(np.add, sums, arrays))
     return total, sums or ()
 

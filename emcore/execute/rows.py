@@ -141,7 +141,7 @@ def draw_rows(
 
 
 def check_finite(
-    values: np.ndarray, names: Sequence[object] | None, first_row: int = 0, gaps: bool = False
+    values: Any, names: Sequence[object] | None, first_row: int = 0, gaps: bool = False
 ) -> None:
     """Raise a ValueError that names the first value beyond LARGEST, or NaN unless `gaps`."""
     step = max(1, CHUNK_ROWS // values.shape[1])

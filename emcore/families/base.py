@@ -1,27 +1,23 @@
 """The contract of a family, and all that follows from its four required methods."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
-from inspect import signature
 from math import prod
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from emcore.checks import as_shaped, column_names, name_column
-from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Values
+from emcore.checks import as_shaped
+from emcore.families.columns import Columns
+from emcore.families.contract import EMPTY, Components, Encoded, Held, Scales, Sums, Values
 from emcore.families.domains import REAL, SIMPLEX, Domain
 from emcore.families.reading import ANY, Support, refuse_cells, standardized
 
 if TYPE_CHECKING:
     from emcore.table import Table
 
-#: A component with less weight than this keeps its parameters.
-EMPTY = 1e-300
 
-
-class Family:
+class Family(Columns):
     """A distribution for K components at once.
 
     A family of your own defines `log_density`, `statistics`, `maximize` and `sample`. Its
@@ -50,10 +46,6 @@ class Family:
         """The M-step, from the column sums of `resp` and the statistics."""
         raise self._lacks("maximize")
 
-    def sample(self, params: Any, k: int, n: int, rng: np.random.Generator) -> np.ndarray:
-        """`n` rows from component `k`."""
-        raise self._lacks("sample")
-
     def start(self, X: np.ndarray, resp: np.ndarray) -> Any:
         """Parameters from weights alone. Override it if the steps above need `params`."""
         return self.maximize(resp.sum(axis=0), self.statistics(X, resp, None), None)
@@ -70,8 +62,6 @@ class Family:
 
     # What a fit has told this copy of the family.
 
-    #: The columns that it models.
-    columns: list[Any] | None = None
     held: Mapping[str, Held] = {}
     #: The hyperparameters, by the name of the parameter.
     prior: Mapping[str, Any] = {}
@@ -80,12 +70,6 @@ class Family:
 
     # The rest has a default that serves a family in NumPy, and built-in families override it.
 
-    #: The arrays that it reads beside X.
-    extras: tuple[str, ...] = ()
-    #: Whether the columns that it models are those of `y`.
-    models_y = False
-    #: Whether the table that it has read has censored values.
-    is_censored = False
     has_gradient = False
     #: Whether its components have rows far from all others.
     has_outliers = False
@@ -98,23 +82,11 @@ class Family:
     #: The components that follow the family's own, and have no parameters.
     n_noise = 0
 
-    def __repr__(self) -> str:
-        given = [
-            f"{name}={getattr(self, name)!r}"
-            for name, setting in signature(type(self)).parameters.items()
-            if hasattr(self, name) and getattr(self, name) is not setting.default
-        ]
-        return f"{type(self).__name__}({', '.join(given)})"
-
-    def using(self, **attributes: Any) -> Self:
-        """A copy with other attributes."""
-        changed = copy(self)
-        vars(changed).update(attributes)
-        return changed
-
-    @property
-    def d(self) -> int:
-        return len(self.columns or ())
+    def check_declarations(self) -> None:
+        if not all(isinstance(domain, Domain) for domain in self.domains.values()):
+            raise TypeError(f"The domains of {self!r} must be such as emcore.families.POSITIVE.")
+        if not isinstance(self.support, Support):
+            raise TypeError(f"The support of {self!r} must be an emcore.families.Support.")
 
     def read(self, table: "Table") -> Encoded:
         """Check and encode a table: the first that it sees, or one with the same columns."""
@@ -124,24 +96,20 @@ class Family:
             refuse_cells(np.isnan(X), X, table, f"{self!r} does not handle missing values")
         return Encoded(self.seeing(table), X)
 
-    def seeing(self, table: "Table", **attributes: Any) -> Self:
-        """A copy that models the columns of `table`."""
-        if self.columns is not None and len(table.labels) != self.d:
-            raise ValueError(
-                f"{table.title} has {len(table.labels)} columns for {self!r}, which has "
-                f"parameters for {self.d}."
-            )
-        return self.using(columns=table.labels, **attributes)
-
     def adapt(self, scales: Scales, n_components: int) -> Self:
         """A copy that can be fitted to this data."""
         X = scales.sample
-        return self.infer(self.start(X, np.ones((len(X), 1))))
+        with np.errstate(all="ignore"):
+            family = self.infer(self._started(X, np.ones((len(X), 1))))
+        for name, tail in family.tails.items() if self.columnwise else ():
+            if tail[:1] != (self.d,):
+                raise TypeError(f"{self!r} is columnwise, so {name!r} needs an axis of columns.")
+        return family
 
     def infer(self, values: Mapping[str, Any]) -> Self:
         """A copy whose shapes are those of these parameters."""
-        if not isinstance(values, Mapping):
-            raise TypeError(f"{self!r}.maximize must return a dict, not {type(values).__name__}.")
+        if self.domains and self.domains.keys() != values.keys():
+            raise TypeError(f"{self!r} has the domains {list(self.domains)}, not {list(values)}.")
         tails = {name: np.shape(value)[1:] for name, value in values.items()}
         columns = self.columns
         if self.columnwise and columns is None:
@@ -198,7 +166,21 @@ class Family:
     def begin(self, X: Any, resp: np.ndarray) -> Any:
         """`start`, as components. Raises LinAlgError if they are not valid."""
         with np.errstate(all="ignore"):
-            return self._settled(self.start(X.astype(float), resp))
+            return self._settled(self._started(X.astype(float), resp))
+
+    def _started(self, X: np.ndarray, resp: np.ndarray) -> Values:
+        try:
+            values = self.start(X, resp)
+        except TypeError as error:
+            if "NoneType" not in str(error):
+                raise
+            raise TypeError(
+                f"{self!r} reads params, which is None at a start. Give it a method "
+                "start(X, resp) that returns parameters."
+            ) from error
+        if not isinstance(values, Mapping):
+            raise TypeError(f"{self!r}.maximize must return a dict, not {type(values).__name__}.")
+        return dict(values)
 
     def update(self, counts: np.ndarray, stats: Sums, params: Any) -> Any:
         """`maximize`, as components. One with no weight keeps its parameters."""
@@ -213,7 +195,9 @@ class Family:
         for name, value in params.items():
             domain = self.domains.get(name, REAL)
             if not (np.isfinite(value).all() and domain.contains(value).all()):
-                raise np.linalg.LinAlgError(f"{name} must be {domain.description}, and are not")
+                raise np.linalg.LinAlgError(
+                    f"{self!r} gave {name!r} a value that is not {domain.description}"
+                )
         return params
 
     @property
@@ -280,85 +264,3 @@ class Family:
     def degenerate(self, params: Any, rows: np.ndarray) -> np.ndarray:
         """Which components are collapsed or spurious, given the rows that each holds."""
         return rows < 0.75 * self.least_rows
-
-    def outcomes(self, table: "Table") -> np.ndarray:
-        """The columns that it models, as numbers. `table` is a whole one that it has read."""
-        return table.select(self.columns or ()).numbers().astype(float, copy=False)
-
-    def decode(self, Y: np.ndarray) -> list[np.ndarray]:
-        """From numbers as in `outcomes`, with no gaps, to the user's columns."""
-        return list((Y.astype(np.int64) if self.support.whole else Y).T)
-
-    def moments(
-        self, table: "Table", Y: np.ndarray, params: Any, k: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and variance of each gap in `Y` under component `k`, given its row."""
-        raise self._lacks("moments")
-
-    def expected(
-        self, table: "Table", Y: np.ndarray, params: Any, posterior: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The same under the mixture, by pooling one component after another."""
-        mean, scatter, total = np.zeros(Y.shape), np.zeros(Y.shape), np.full((len(Y), 1), EMPTY)
-        for k, weights in enumerate(posterior.T[:, :, None]):
-            own, variance = self.moments(table, Y, params, k)
-            with np.errstate(invalid="ignore"):
-                gap, share = own - mean, weights / (total + weights)
-                scatter += np.where(weights > 0, weights * variance + share * total * gap * gap, 0)
-                mean += np.where(weights > 0, share * gap, 0)
-            total += weights
-        return mean, scatter / total
-
-    def draw(
-        self, table: "Table", Y: np.ndarray, params: Any, labels: np.ndarray, rng: Any
-    ) -> np.ndarray:
-        """A value for each gap in `Y`, from its row's component and given its row."""
-        if not self.columnwise and self.d > 1 and not np.isnan(Y).all():
-            raise self._lacks("draw")
-        groups = [self.sample(params, k, n, rng) for k, n in enumerate(np.bincount(labels)) if n]
-        return np.concatenate(groups)[np.argsort(np.argsort(labels))].reshape(len(Y), -1)
-
-    def reduce(self, params: Any, kept: list[int], row: np.ndarray) -> tuple["Family", Values]:
-        """The family and parameters of some columns, given the cells of `row` that are not NaN."""
-        if not self.columnwise:
-            raise ValueError(f"{self!r} has no marginal or conditional distributions.")
-        return self.keeping(kept), {name: value[:, kept] for name, value in params.items()}
-
-    def keeping(self, kept: list[int], **attributes: Any) -> Self:
-        columns = [(self.columns or [])[j] for j in kept]
-        return self.using(columns=columns, held={}, prior={}, **attributes)
-
-    def renamed(self, names: Mapping[Any, Any]) -> Self:
-        return self.using(columns=[names[column] for column in self.columns or ()])
-
-    def with_keys(self, keys: list[Any]) -> Self:
-        """A copy for the columns that a Product gives it, before it has read any."""
-        return self.using(columns=[key for key in keys if key not in self.references()])
-
-    def references(self) -> list[str]:
-        """The columns that its settings name, to stand for its `extras`."""
-        settings = ["response" if name == "y" else name for name in self.extras]
-        return [name for own in settings for name in column_names(getattr(self, own, None))]
-
-    def categories_by_column(self) -> dict[Any, list[Any]]:
-        return {}
-
-    @property
-    def numeric(self) -> np.ndarray:
-        """For each column, whether it holds quantities, and not labels."""
-        return np.ones(self.d, bool)
-
-    def counted(self, table: "Table", Y: np.ndarray) -> np.ndarray:
-        """The cells of `Y` that enter the likelihood."""
-        return ~np.isnan(Y)
-
-    def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For uniform noise: each column's least and largest value, and whether it is whole."""
-        low, high = np.fmin.reduce(Y), np.fmax.reduce(Y)
-        if not self.support.whole and not (high > low).all():
-            column = name_column(self.columns, int(np.argmin(high > low)))
-            raise ValueError(f"X is constant in {column}, so noise has no range there.")
-        return low, high, np.full(len(low), self.support.whole)
-
-    def _lacks(self, method: str) -> NotImplementedError:
-        return NotImplementedError(f"{type(self).__name__} needs a method {method!r} for this.")

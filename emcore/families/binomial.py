@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from emcore.checks import check_setting
+from emcore.checks import check_setting, column_names
 from emcore.families.compiled import Compiled, hyperparameter, pair, ratio, safe_log
 from emcore.families.contract import Encoded, Scales, Sums, Values
 from emcore.families.domains import PROBABILITY
@@ -104,7 +104,7 @@ class Binomial(Bernoulli):
 
     def _trials(self, table: "Table", shape: tuple[int, ...]) -> np.ndarray:
         given = table.extras.get("trials", self.trials)
-        if isinstance(given, Integral):
+        if isinstance(given, Integral) and not column_names(self.trials):
             check_setting("trials", given, Integral, 1)
             return np.broadcast_to(float(given), shape)
         extra = table.extra("trials", self.trials)

@@ -39,7 +39,10 @@ class Categorical(Compiled):
     entries: np.ndarray
 
     def __init__(self, categories: Sequence[Sequence[Any]] | None = None) -> None:
-        self.categories = categories
+        lists = () if categories is None else categories
+        if isinstance(lists, Mapping) or any(np.ndim(levels) == 0 for levels in lists):
+            raise ValueError("categories must hold one list for each column, in their order.")
+        self.categories = None if categories is None else [_plain(levels) for levels in lists]
 
     def __repr__(self) -> str:
         return "Categorical()" if self.columns else super().__repr__()
@@ -117,7 +120,7 @@ class Categorical(Compiled):
         return self.with_columns(d, categories=self.levels or [list(range(shape[-1]))] * d)
 
     def shapes(self, K: int) -> dict[str, tuple[int, ...]]:
-        return {"probs": (K, self.d, max(map(len, self.categories or [()])))}
+        return {"probs": (K, self.d, max(map(len, self.categories or [[]])))}
 
     def check(self, name: str, value: Any, K: int, title: str) -> np.ndarray:
         probs = super().check(name, value, K, title)
@@ -206,3 +209,7 @@ class Categorical(Compiled):
 
     def ranges(self, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return np.zeros(self.d), self.real.sum(axis=1) - 1.0, np.ones(self.d, bool)
+
+
+def _plain(levels: Any) -> list[Any]:
+    return levels.tolist() if hasattr(levels, "tolist") else list(levels)

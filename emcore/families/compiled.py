@@ -8,8 +8,8 @@ import numpy as np
 
 from emcore import _native
 from emcore.checks import as_floats, as_shaped
-from emcore.families.base import EMPTY, Family
-from emcore.families.contract import Scales, Sums, Values
+from emcore.families.base import Family
+from emcore.families.contract import EMPTY, Scales, Sums, Values
 from emcore.families.panels import for_kernels, has_gaps
 
 #: A probability or a rate of 0 counts as this much, so that every row has a posterior.

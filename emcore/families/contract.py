@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from emcore.families.base import Family
     from emcore.families.covariance import Structure
 
+#: A component with less weight than this keeps its parameters.
+EMPTY = 1e-300
 #: Parameters by name. The first axis of each is the component.
 Values = dict[str, np.ndarray]
 #: A family's sums over rows. Those of disjoint rows add.

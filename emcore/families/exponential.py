@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from emcore.checks import name_column
+from emcore.checks import check_reference, name_column
 from emcore.families.compiled import WithRates, ratio
 from emcore.families.contract import Encoded, Scales, Sums, Values
 from emcore.families.domains import POSITIVE
@@ -32,7 +32,7 @@ class Exponential(WithRates):
     bounds: tuple[np.ndarray, np.ndarray]
 
     def __init__(self, censored: str | list[str] | None = None) -> None:
-        self.censored = censored
+        self.censored = check_reference("censored", censored, "censored")
 
     def read(self, table: "Table") -> Encoded:
         own = table.without(self.censored)
@@ -95,6 +95,3 @@ class Exponential(WithRates):
 
     def sample(self, params: Any, k: int, n: int, rng: np.random.Generator) -> np.ndarray:
         return rng.exponential(1 / params["rates"][k], (n, self.d))
-
-    def keeping(self, kept: list[int], **attributes: Any) -> Self:
-        return super().keeping(kept, censored=None)

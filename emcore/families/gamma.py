@@ -7,9 +7,8 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from emcore import _native
-from emcore.families.base import EMPTY
 from emcore.families.compiled import WithRates
-from emcore.families.contract import Scales, Sums, Values
+from emcore.families.contract import EMPTY, Scales, Sums, Values
 from emcore.families.domains import POSITIVE
 from emcore.families.reading import ABOVE_ZERO, standardized
 from emcore.families.spurious import THIN, ample_rows, redundancy_notes

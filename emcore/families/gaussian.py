@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from emcore import _native
-from emcore.checks import as_floats, as_shaped
+from emcore.checks import as_floats, as_shaped, check_reference
 from emcore.families import conditioning
 from emcore.families.compiled import Compiled, shape_of
 from emcore.families.contract import Encoded, Held, Scales, Sums, Values
@@ -49,7 +49,7 @@ class Gaussian(Compiled):
     ) -> None:
         self.structure: Structure = find_structure(covariance_type)
         self.covariance_type = self.structure.name
-        self.censored = censored
+        self.censored = check_reference("censored", censored, "censored")
 
     def read(self, table: "Table") -> Encoded:
         return self.encode(table.without(self.censored), table, self.censored)
@@ -76,6 +76,9 @@ class Gaussian(Compiled):
         floored = scales.whole(self.structure, floor).floored
         family = self.using(
             floor=floor,
+            flat=0,
+            redundant=None,
+            notes=(),
             centre=scales.centre,
             spreads=scales.spreads,
             n_threads=scales.n_threads,
@@ -291,4 +294,4 @@ class Gaussian(Compiled):
         return self.keeping(kept), {"means": means, "covariances": covariances}
 
     def keeping(self, kept: list[int], **attributes: Any) -> Self:
-        return super().keeping(kept, floor=None, redundant=None, censored=None, **attributes)
+        return super().keeping(kept, floor=None, redundant=None, is_censored=False, **attributes)

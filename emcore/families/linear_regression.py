@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from emcore.checks import check_reference
 from emcore.families import conditioning
 from emcore.families.compiled import ratio
 from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Values
@@ -44,7 +45,7 @@ class LinearRegression(Regression):
     ) -> None:
         super().__init__(fit_intercept, response)
         self.covariance_type = covariance_type
-        self.censored = censored
+        self.censored = check_reference("censored", censored, "censored")
         #: Of the residuals. Its means are the levels.
         self.normal = Gaussian(covariance_type)
 

@@ -34,7 +34,8 @@ class WithNoise(Product):
         self.parts = [Part("", family, None)]
         self.box = box
         self.columns = family.columns
-        self.extras = family.extras
+        self.extras, self.models_y = family.extras, family.models_y
+        self.picks_columns = family.picks_columns
 
     def __repr__(self) -> str:
         return repr(self.family)
@@ -42,10 +43,6 @@ class WithNoise(Product):
     @property
     def family(self) -> Family:
         return self.parts[0].family
-
-    @property
-    def models_y(self) -> bool:  # type: ignore[override]
-        return self.family.models_y
 
     def read(self, table: "Table") -> Encoded:
         family, values, base = super().read(table)

@@ -40,7 +40,7 @@ class Product(Family):
     Those that no part names are not used.
     """
 
-    handles_missing = True
+    handles_missing = picks_columns = True
 
     def __init__(self, **parts: tuple[Family, Any]) -> None:
         if not parts:
@@ -50,6 +50,8 @@ class Product(Family):
             if not (isinstance(part, tuple) and len(part) == 2 and isinstance(part[0], Family)):
                 raise ValueError(f"The part {name!r} must be (family, columns), but is {part!r}.")
             keys = [part[1]] if np.isscalar(part[1]) else list(part[1])
+            if not keys or len(set(keys)) < len(keys):
+                raise ValueError(f"The part {name!r} must name columns, each once, not {keys}.")
             self.parts.append(Part(f"{name}_", part[0], keys))
 
     def __repr__(self) -> str:
@@ -73,6 +75,17 @@ class Product(Family):
         pairs = zip(self.parts, inner, strict=True)
         values = {p.prefix + n: v for p, own in pairs for n, v in p.family.named(own).items()}
         return Components(self, values, inner)
+
+    def check_declarations(self) -> None:
+        for part in self.parts:
+            part.family.check_declarations()
+
+    def references(self, *extras: str) -> list[str]:
+        return [name for part in self.parts for name in part.family.references(*extras)]
+
+    def inputs(self) -> list[Any]:
+        each = (label for part in self.parts for label in part.family.inputs())
+        return [label for label in dict.fromkeys(each) if label not in (self.columns or ())]
 
     def read(self, table: "Table") -> Encoded:
         read = [
@@ -116,6 +129,8 @@ class Product(Family):
         def infer(part: Part) -> Family:
             family, prefix = part.family, part.prefix
             own = {n.removeprefix(prefix): v for n, v in values.items() if n.startswith(prefix)}
+            # One part's name may begin with another's.
+            own = {n: v for n, v in own.items() if n in (family.domains or family.tails or own)}
             if family.columns is None and part.keys is not None:
                 family = family.with_keys(part.keys)
             return family.infer(own)
@@ -255,10 +270,24 @@ class Product(Family):
     def draw(
         self, table: "Table", Y: np.ndarray, params: Components, labels: np.ndarray, rng: Any
     ) -> np.ndarray:
-        pairs = zip(self._each(params), self._split(Y), strict=True)
-        return np.hstack(
-            [f.draw(table, y, o, labels, rng) if np.isnan(y).any() else y for (_, f, o), y in pairs]
-        )
+        """A part whose predictors or trials are another's columns is drawn after that one."""
+        columns = self._split(Y)
+        waiting = dict(enumerate(self._each(params)))
+        while waiting:
+            pending = {
+                column for _, family, _ in waiting.values() for column in family.columns or ()
+            }
+            ready = [i for i, (_, f, _) in waiting.items() if pending.isdisjoint(f.inputs())]
+            if not ready:
+                raise ValueError("The parts predict each other's columns, so none can be drawn.")
+            for i in ready:
+                _, family, own = waiting.pop(i)
+                if (gaps := np.isnan(columns[i])).any():
+                    drawn = family.draw(table, columns[i], own, labels, rng)
+                    columns[i] = np.where(gaps, drawn, columns[i])
+                    values = family.decode(columns[i]) if not family.numeric.all() else columns[i].T
+                    table = table.with_drawn(dict(zip(family.columns or (), values, strict=False)))
+        return np.hstack(columns)
 
     def reduce(self, params: Components, kept: list[int], row: np.ndarray) -> tuple[Self, Values]:
         parts: list[Part] = []

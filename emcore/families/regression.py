@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from emcore.checks import check_flag, column_names
+from emcore.checks import check_flag, check_reference, column_names
 from emcore.families.compiled import Compiled, hyperparameter, shape_of
 from emcore.families.contract import Scales, Values
 from emcore.families.reading import ANY, standardized
@@ -34,7 +34,8 @@ class Regression(Compiled):
     def __init__(self, fit_intercept: bool = True, response: str | list[str] | None = None) -> None:
         check_flag("fit_intercept", fit_intercept)
         self.fit_intercept = fit_intercept
-        self.response = response
+        self.response = check_reference("response", response, "y")
+        self.models_y = response is None
 
     @property
     def p(self) -> int:
@@ -46,13 +47,15 @@ class Regression(Compiled):
         if responses is None:
             raise ValueError(
                 f"{self!r} needs the responses. Pass them as y, or name their column with "
-                "response=. For the expected responses of new rows, call impute(X)."
+                "response=, as a Product must. For the expected responses, call impute(X)."
             )
+        if responses.labels != self.columns and set(responses.labels) == set(self.columns or ()):
+            raise ValueError(f"y has the columns {responses.labels}, and not {self.columns}.")
         X = own.numbers()
         ANY.scan(X, own, self)
         if self.predictors and X.shape[1] != self.p:
             raise ValueError(f"X has {X.shape[1]} predictors, but {self!r} has {self.p}.")
-        family = self.seeing(responses, predictors=own.labels, models_y="y" in table.extras)
+        family = self.seeing(responses, predictors=own.labels)
         return family, X, responses
 
     def centring(self, scales: Scales) -> Self:
@@ -72,7 +75,7 @@ class Regression(Compiled):
         shape = shape_of(values, "coefficients")
         predictors = self.predictors or list(range(shape[-1] if len(shape) > 1 else 1))
         d = shape[1] if len(shape) == 3 else 1
-        return self.with_columns(d, predictors=predictors, models_y=self.response is None)
+        return self.with_columns(d, predictors=predictors)
 
     def shapes(self, K: int) -> dict[str, tuple[int, ...]]:
         intercepts = {"intercepts": (K, self.d)} if self.fit_intercept else {}
@@ -126,7 +129,7 @@ class Regression(Compiled):
 
     def linear(self, table: "Table", params: Any, labels: Any) -> np.ndarray:
         """The linear predictor of each row, under one component or under each row's own."""
-        if not table.labels:
+        if not (table.labels or table.drawn.keys() >= set(self.predictors)):
             raise ValueError(f"{self!r} needs the predictors of the rows to draw: pass X.")
         X = table.select(self.predictors).numbers() - self.origin
         lines = self.packed(params)[labels]
@@ -136,6 +139,9 @@ class Regression(Compiled):
         responses = table.extra("y", self.response)
         assert responses is not None
         return responses.numbers().astype(float, copy=False)
+
+    def inputs(self) -> list[Any]:
+        return self.predictors
 
     def counted(self, table: "Table", Y: np.ndarray) -> np.ndarray:
         X = table.select(self.predictors).numbers()

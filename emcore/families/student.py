@@ -9,9 +9,8 @@ from scipy.special import digamma, gammaln
 
 from emcore import _native
 from emcore.families import conditioning
-from emcore.families.base import EMPTY
 from emcore.families.compiled import Compiled, ratio
-from emcore.families.contract import Components, Encoded, Held, Scales, Sums, Values
+from emcore.families.contract import EMPTY, Components, Encoded, Held, Scales, Sums, Values
 from emcore.families.domains import POSITIVE, REAL
 from emcore.families.gaussian import Gaussian
 from emcore.families.gaussians import Gaussians

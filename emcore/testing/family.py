@@ -17,9 +17,11 @@ from emcore.table import Table
 from emcore.testing.model import check_model
 from emcore.testing.rules import blame, call, fail
 
-N_DRAWS = 10_000
+N_DRAWS = 20_000
 #: In standard errors.
 MAX_BIAS = 5.5
+#: Of the log of the ratio of two densities that are compared.
+SPREAD = 0.3
 
 
 def check_family(
@@ -39,7 +41,8 @@ def check_family(
     """
     rng = inputs.as_generator(random_state)
     estimator = Mixture(family, n_components, random_state=rng)
-    estimator._check_family()
+    with blame("interface"):
+        estimator._check_family()
     reader, data = estimator._read(family, estimator._table(family, X, y, per_row), None)
     resp = rng.dirichlet(np.ones(n_components), data.n_rows)
     with blame("finite"), warnings.catch_warnings():
@@ -66,9 +69,6 @@ def _check_steps(family: Family, X: Any, resp: np.ndarray) -> None:
     for name, value in family.named(params).items():
         if value.shape != family.shapes(K)[name]:
             fail("shapes", f"{name} has the shape {value.shape}; its first axis must be {K}")
-    for name in family.domains.keys() ^ family.named(params).keys() if family.domains else ():
-        if not (name == "intercepts" and family.has_gradient):
-            fail("interface", f"domains and maximize do not agree on a parameter {name!r}")
     logs = call("log_density", family.log_density, X=X, params=params)
     if np.shape(logs) != (n, K):
         fail("shapes", f"log_density gave the shape {np.shape(logs)}, and not {(n, K)}")
@@ -95,38 +95,49 @@ def _check_steps(family: Family, X: Any, resp: np.ndarray) -> None:
 
 
 def _check_draws(fitted: Mixture, X: Any, per_row: dict[str, Any]) -> None:
-    """If rows come from the density f, then g / f averages 1 for any nearby density g."""
+    """If rows come from the density f, then g / f averages 1 for any other density g."""
     for k, own in enumerate(np.eye(len(fitted.weights_))):
         model = deepcopy(fitted)
         model.weights_ = own
-        nearby = list(_neighbours(model))
-        ratios: list[list[np.ndarray]] = [[] for _ in nearby]
-        for _ in range(-(-N_DRAWS // Table(X).n_rows)):
-            rows = _drawn(model, X, per_row)
-            scores = model.score_samples(*rows, **per_row)
-            for (_, other), parts in zip(nearby, ratios, strict=True):
-                parts.append(np.expm1(other.score_samples(*rows, **per_row) - scores))
-        for (name, _), parts in zip(nearby, ratios, strict=True):
-            excess = np.concatenate(parts)
-            if not abs(excess.mean()) <= MAX_BIAS * excess.std() / len(excess) ** 0.5 + 1e-11:
+        draws = [_drawn(model, X, per_row) for _ in range(-(-N_DRAWS // Table(X).n_rows))]
+        scores = _scores(model, draws, per_row)
+        for name, target in _targets(model):
+            near = _scores(_moved(model, name, target, 1e-4), draws, per_row) - scores
+            # Far enough to tell a density from a power of it, and near enough for light tails.
+            share = min(0.2, 1e-4 * SPREAD / (near.std() + 1e-300))
+            excess = np.expm1(_scores(_moved(model, name, target, share), draws, per_row) - scores)
+            if not abs(excess.mean()) <= MAX_BIAS * excess.std() / len(excess) ** 0.5 + 1e-3:
                 fail(
                     "sampling",
                     f"draws from component {k} do not follow log_density in {name!r}. Either "
-                    "sample is wrong, or log_density lacks a term that depends on that parameter",
+                    "sample is wrong, or log_density is not the natural logarithm of a density",
                 )
 
 
-def _neighbours(model: Mixture) -> Iterator[tuple[str, Mixture]]:
-    """One parameter a small way towards 0, or towards that of another component."""
+def _scores(model: Mixture, draws: list[tuple[Any, Any]], per_row: dict[str, Any]) -> np.ndarray:
+    return np.concatenate([model.score_samples(*rows, **per_row) for rows in draws])
+
+
+def _targets(model: Mixture) -> Iterator[tuple[str, np.ndarray]]:
+    """For each parameter: 0, and another component's value. The way to either stays valid."""
     for name in model.family_.shapes(1):
         value = model.params_[name]
-        targets = [] if np.allclose(value.sum(axis=-1), 1) else [0 * value]
-        if not model.family_.is_shared(name):
-            targets.append(np.roll(value, 1, axis=0))
-        for target in targets:
-            other = deepcopy(model)
-            setattr(other, f"{name}_", value + 1e-6 * (target - value))
-            yield name, other
+        on_simplex = np.allclose(value.sum(axis=-1), 1)
+        # Near a bound, the average would hang on rows too rare to be drawn.
+        rare = value.min() >= 0 and (value.min() < 1e-3 or (np.abs(1 - value) < 1e-3).any())
+        if on_simplex and rare:
+            # Towards the squares, which moves weight only among what is drawn.
+            yield name, value**2 / (value**2).sum(axis=-1, keepdims=True)
+        if not (on_simplex or (rare and value.max() <= 1)):
+            yield name, 0 * value
+        if not (rare or model.family_.is_shared(name)):
+            yield name, np.roll(value, 1, axis=0)
+
+
+def _moved(model: Mixture, name: str, target: np.ndarray, share: float) -> Mixture:
+    other, value = deepcopy(model), model.params_[name]
+    setattr(other, f"{name}_", value + share * (target - value))
+    return other
 
 
 def _drawn(model: Mixture, X: Any, per_row: dict[str, Any]) -> tuple[Any, Any]:
