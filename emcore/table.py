@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -70,6 +71,21 @@ class Table:
         part.labels = [whole.labels[j] for j in at]
         return part
 
+    def take(self, rows: np.ndarray) -> "Table":
+        """Some rows of a whole table, with their extras."""
+        part = copy(self)
+        part.source, part.n_rows, part.whole = self.source[rows, :], len(rows), part
+        part.extras = {
+            name: value if np.isscalar(value) else value[rows]
+            for name, value in self._extra_arrays.items()
+        }
+        return part
+
+    @cached_property
+    def _extra_arrays(self) -> dict[str, Any]:
+        arrays = {name: self.extra(name) for name, v in self.extras.items() if not np.isscalar(v)}
+        return self.extras | {name: table.numbers() for name, table in arrays.items() if table}
+
     def with_drawn(self, columns: Mapping[Any, np.ndarray]) -> "Table":
         table = copy(self.whole)
         table.whole, table.drawn = table, {**self.drawn, **columns}
@@ -110,23 +126,14 @@ class Table:
 
     def factorize(self, j: int) -> tuple[list[Any], np.ndarray]:
         """The distinct values of a column, sorted, and each row's index in them, or -1."""
-        column = self.source[:, j]
-        if self.named and column.dtype.is_numeric() and not column.null_count():
-            column = column.to_numpy()
-        if type(column) is np.ndarray and column.dtype.kind in "biuf":
-            distinct, codes = np.unique(column, return_inverse=True)
-            found = distinct.tolist()
-        else:
-            cells = column.to_list() if isinstance(column, nw.Series) else column.tolist()
-            found = list(dict.fromkeys(cells))
-            index = dict(zip(found, range(len(found)), strict=True))
-            codes = np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
+        found, codes = _distinct(self.source[:, j])
         seen = [i for i, value in enumerate(found) if not _is_missing(value)]
         try:
             seen.sort(key=found.__getitem__)
         except TypeError:
             seen.sort(key=lambda i: repr(found[i]))
-        ranks = np.full(len(found), -1)
+        # The last is for the code -1.
+        ranks = np.full(len(found) + 1, -1)
         ranks[seen] = np.arange(len(seen))
         return [found[i] for i in seen], ranks[codes]
 
@@ -176,6 +183,30 @@ def as_matrix(
         X = X.astype(X.dtype.newbyteorder("="))
     # An explicit byte order, as some file readers give, would hide the type from the kernels.
     return X.view(X.dtype.type), names
+
+
+def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
+    """The values of an array or a series, and each row's index in them, or -1 for a null."""
+    if isinstance(column, nw.Series) and column.dtype not in (nw.Object, nw.Unknown):
+        if column.implementation.is_pandas_like():
+            codes, found = column.to_native().factorize()
+            return found.tolist(), codes
+        if column.dtype in (nw.String, nw.Categorical, nw.Enum) and column.null_count() < len(
+            column
+        ):
+            found = column.drop_nulls().unique().cast(nw.String).to_list()
+            codes = column.cast(nw.String).replace_strict(
+                found, list(range(len(found))), return_dtype=nw.Int32
+            )
+            return found, codes.fill_null(-1).to_numpy()
+        if column.dtype.is_numeric() and not column.null_count():
+            column = column.to_numpy()
+    if type(column) is np.ndarray and column.dtype.kind in "biuf":
+        found, codes = np.unique(column, return_inverse=True)
+        return found.tolist(), codes
+    cells = column.to_list() if isinstance(column, nw.Series) else column.tolist()
+    index = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
+    return list(index), np.fromiter(map(index.__getitem__, cells), np.intp, len(cells))
 
 
 def _wrapped(X: Any, title: str) -> Any:

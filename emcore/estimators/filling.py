@@ -9,6 +9,9 @@ import numpy as np
 from emcore.families.base import Family
 from emcore.table import Table, find_columns
 
+#: Imputed at a time, so that the work stays in cache.
+CHUNK_CELLS = 1 << 16
+
 
 def impute(
     family: Family,
@@ -20,16 +23,19 @@ def impute(
 ) -> Any:
     Y = family.outcomes(table)
     gaps = np.isnan(Y)
-    if not gaps.any():
-        filled = Y
-    elif what == "draw":
-        marks = rng.random((len(Y), 1))
-        running = posterior.cumsum(axis=1)
-        labels = (running[:, :-1] < marks * running[:, -1:]).sum(axis=1)
-        filled = family.draw(table, Y, components, labels, rng)
-    else:
-        filled = family.expected(table, Y, components, posterior)[what == "variance"]
-    filled = np.where(gaps, filled, 0 if what == "variance" else Y)
+    filled = np.zeros(Y.shape) if what == "variance" else Y.copy()
+    needy = np.flatnonzero(np.einsum("ij->i", gaps))
+    step = max(256, CHUNK_CELLS // Y.shape[1])
+    for start in range(0, len(needy), step):
+        rows = needy[start : start + step]
+        part, own, shares = table.take(rows), Y[rows], posterior[rows]
+        if what == "draw":
+            running = shares.cumsum(axis=1)
+            labels = (running[:, :-1] < rng.random((len(rows), 1)) * running[:, -1:]).sum(axis=1)
+            values = family.draw(part, own, components, labels, rng)
+        else:
+            values = family.expected(part, own, components, shares)[what == "variance"]
+        filled[rows] = np.where(gaps[rows], values, 0 if what == "variance" else own)
 
     target = (table.extra("y") if family.models_y else None) or table
     at = find_columns(family.columns or [], target.labels, target.title)

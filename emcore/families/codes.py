@@ -20,6 +20,20 @@ def small_codes(X: np.ndarray, most: int, n_threads: int) -> np.ndarray | None:
     return counts.reshape(d, size) > 0
 
 
+def recoded(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of a column of counts, and each row's index in them or NaN."""
+    gaps = np.isnan(counts)
+    whole = np.where(gaps, 0, counts).astype(np.int64)
+    if whole.max() < 8 * len(whole):
+        # No sort is needed.
+        present = np.zeros(whole.max() + 1, bool)
+        present[whole] = True
+        levels, codes = np.flatnonzero(present), (present.cumsum() - 1)[whole]
+    else:
+        levels, codes = np.unique(whole, return_inverse=True)
+    return levels.astype(float), np.where(gaps, np.nan, codes)
+
+
 def starts_of(sizes: list[int]) -> np.ndarray:
     """Where each column's entries begin in the table, and where the last one's end."""
     return np.cumsum([0, *sizes], dtype=np.intp)

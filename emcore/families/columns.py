@@ -109,8 +109,13 @@ class Columns:
         """A value for each gap in `Y`, from its row's component and given its row."""
         if not self.columnwise and self.d > 1 and not np.isnan(Y).all():
             raise self._lacks("draw")
-        groups = [self.sample(params, k, n, rng) for k, n in enumerate(np.bincount(labels)) if n]
-        return np.concatenate(groups)[np.argsort(np.argsort(labels))].reshape(len(Y), -1)
+        counts = np.bincount(labels)
+        groups = [self.sample(params, k, n, rng) for k, n in enumerate(counts.tolist()) if n]
+        drawn = np.empty((len(Y), np.size(groups[0]) // len(groups[0])))
+        # A stable sort of small integers takes linear time.
+        order = np.argsort(labels.astype(np.min_scalar_type(len(counts))), kind="stable")
+        drawn[order] = np.concatenate(groups).reshape(drawn.shape)
+        return drawn
 
     def reduce(self, params: Any, kept: list[int], row: np.ndarray) -> tuple[Any, Values]:
         """The family and parameters of some columns, given the cells of `row` that are not NaN."""

@@ -58,10 +58,10 @@ def _times(matrices: np.ndarray, which: np.ndarray, vectors: np.ndarray) -> np.n
 
 def _groups(gaps: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Rows with equally many gaps, their columns, the distinct sets of those, and each row's."""
-    counts = gaps.sum(axis=1)
+    counts = np.einsum("ij->i", gaps, dtype=np.intp)
     for m in np.flatnonzero(np.bincount(counts))[::-1].tolist():
         every = np.flatnonzero(counts == m) if m else np.zeros(0, int)
-        step = len(every) if m == gaps.shape[1] else max(1, MAX_CELLS // max(m * m, 1))
+        step = max(1, MAX_CELLS // max(m * m, 1))
         for start in range(0, len(every), step):
             rows = every[start : start + step]
             columns = np.nonzero(gaps[rows])[1].reshape(-1, m)
@@ -85,11 +85,15 @@ def draw(
     stretch: Callable[[int, np.ndarray, np.ndarray], np.ndarray] | None = None,
 ) -> np.ndarray:
     """`stretch(k, distances, cells seen)` gives a factor on each row's noise."""
-    drawn = np.empty(Y.shape)
+    drawn, blank = np.empty(Y.shape), np.isnan(Y).all()
     for k in np.flatnonzero(np.bincount(labels)).tolist():
         rows = np.flatnonzero(labels == k)
         own = Y[rows]
-        values, _, distances, noise = fill(own, params, k, rng)
+        if blank:
+            values, distances = params.means[k], np.zeros(len(rows))
+            noise = params.structure.colour(rng.standard_normal(own.shape), params.factors, k)
+        else:
+            values, _, distances, noise = fill(own, params, k, rng)
         if stretch is not None:
             noise *= stretch(k, distances, ~np.isnan(own))[:, None]
         drawn[rows] = values + noise

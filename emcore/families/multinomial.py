@@ -133,7 +133,7 @@ class Multinomial(Compiled):
         given = table.extras.get("trials", self.usual_total)
         if given is None:
             raise ValueError("This model has seen no rows, so pass the totals as trials=.")
-        trials = hyperparameter("trials", given, (table.n_rows,), 0)
+        trials = hyperparameter("trials", np.squeeze(given), (table.n_rows,), 0)
         if COUNTS.excludes(trials).any():
             raise ValueError(f"trials must be {COUNTS.description}.")
         return trials.astype(np.int64)

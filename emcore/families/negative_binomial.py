@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from emcore import _native
-from emcore.families.codes import small_codes, starts_of
+from emcore.families.codes import recoded, small_codes, starts_of
 from emcore.families.compiled import Compiled, ratio
 from emcore.families.contract import Encoded, Sums, Values
 from emcore.families.domains import NONNEGATIVE
@@ -42,12 +42,11 @@ class NegativeBinomial(Compiled):
         present = small_codes(X, MAX_DIRECT, table.n_threads)
         if present is None:
             self.support.scan(X, table, self)
-            columns = [np.unique(column, return_inverse=True) for column in X.T]
-            X = np.array([np.where(np.isnan(a[at]), np.nan, at) for a, at in columns]).T
-            levels = [np.nan_to_num(found.astype(float)) for found, _ in columns]
+            levels, codes = zip(*map(recoded, X.T), strict=True)
+            X = np.array(codes).T
         else:
             sizes = present.shape[1] - present[:, ::-1].argmax(axis=1)
-            levels = [np.arange(size, dtype=float) for size in sizes]
+            levels = tuple(np.arange(size, dtype=float) for size in sizes)
         starts = starts_of([len(own) for own in levels])
         return Encoded(self.seeing(table, levels=np.concatenate(levels), starts=starts), X)
 

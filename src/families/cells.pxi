@@ -60,7 +60,7 @@ cdef inline void hidden_moments(const Tile* tile, const vec* x, const vec* seen,
 
 
 cdef class Cells(Exact):
-    """As `Residual` with (K, d) factors and no predictors, but with several components at a time."""
+    """As `Residual` with (K, d) factors and no predictors, with several components at a time."""
 
     cdef Py_ssize_t d
     cdef bint censored
@@ -80,7 +80,7 @@ cdef class Cells(Exact):
             self.scales[i] = M_SQRT1_2 * self.factors[i]
             self.log_peaks[i] = log(self.factors[i]) - 0.5 * LOG_2PI
         # Work holds s. For the censored cells of each column, it goes on with their rows, values
-        # and sides, and their mean and variance under each component. Last are two lines of scratch.
+        # and sides, and their mean and variance under each component. Two more are scratch.
         self.work_lines = d + (d * (3 + 2 * K) + 2) * censored
         self.n_sums = self.total_vecs = 3 * K * d
         self.row_cost = K * ((60.0 if censored else 16.0) * d + 30)

@@ -12,7 +12,8 @@ from vector cimport LANES, gather_two, if_greater, prefetch, real, splat, vec
 
 cdef struct Pairs:
     const int32_t* entries
-    # Of sparse rows. Otherwise every x is 1, and a row's entries are `step` apart.
+    # Of sparse rows, which have `length` pairs in all. Otherwise every x is 1, and each row has
+    # `length` entries, `step` apart.
     const real* counts
     const Py_ssize_t* bounds
     Py_ssize_t length, step
@@ -113,7 +114,8 @@ cdef class Table(Exact):
 
     cdef void to_lines(self, Tile* tile) noexcept nogil:
         """From `tile.work`, where lanes are components."""
-        cdef Py_ssize_t k, v, K = self.n_components, step = self.across * LANES, n_vecs = tile.n_vecs
+        cdef Py_ssize_t k, v, K = self.n_components
+        cdef Py_ssize_t step = self.across * LANES, n_vecs = tile.n_vecs
         cdef const real* rows = <const real*> tile.work
         cdef vec* line
         cdef vec* other
@@ -217,7 +219,8 @@ cdef class Sparse(Table):
 
     cdef inline Pairs pairs(self, Tile* tile) noexcept nogil:
         cdef const Py_ssize_t* bounds = self.whole.bounds + tile.start
-        return Pairs(self.whole.entries, self.whole.counts, bounds, bounds[tile.count] - bounds[0], 0)
+        cdef Py_ssize_t length = bounds[tile.count] - bounds[0]
+        return Pairs(self.whole.entries, self.whole.counts, bounds, length, 0)
 
     cdef void log_densities(self, Tile* tile) noexcept nogil:
         cdef Pairs pairs = self.pairs(tile)

@@ -55,7 +55,7 @@ cdef void add_factorials(const Tile* tile, vec* x, double sign, vec* line) noexc
 
 
 cdef class Support(Exact):
-    """From `low` to `high`, perhaps only `whole` numbers. A binomial's trials follow its columns."""
+    """From `low` to `high`, perhaps only `whole` numbers. Trials follow the d columns."""
 
     cdef double low, high
     cdef bint whole

@@ -91,3 +91,26 @@ def test_the_search_runs_on_the_device(monkeypatch):
     model = GaussianMixture(2, random_state=0, device="cuda").fit(X)
     assert {"split", "insert"} & {restart.origin for restart in model.restarts_}
     assert model.log_likelihood_ == pytest.approx(expected.log_likelihood_)
+
+
+@pytest.mark.parametrize(
+    ("settings", "labels", "message"),
+    [({"algorithm": "stochastic"}, None, "stochastic"), ({}, np.arange(200) % 2, "labels=")],
+)
+def test_what_only_the_cpu_has_is_refused(settings, labels, message):
+    with pytest.raises(ValueError, match=f"{message}.*needs device='cpu'"):
+        GaussianMixture(2, device="cuda", **settings).fit(blobs(200)[0], labels=labels)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"prior": "auto"}, {"fixed": {"weights": "equal"}}, {"algorithm": "hard"}],
+    ids=str,
+)
+def test_variants_fit_as_on_the_cpu(settings):
+    X = blobs(200)[0]
+    cpu, gpu = (
+        GaussianMixture(2, n_init=1, random_state=0, device=device, **settings).fit(X)
+        for device in ("cpu", "cuda")
+    )
+    assert gpu.log_likelihood_ == pytest.approx(cpu.log_likelihood_, abs=1e-4)
