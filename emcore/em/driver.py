@@ -22,6 +22,8 @@ PLAIN_STEPS = 8
 GRACE = 16
 #: Optima this close, in units of one row's weight, count as one.
 TIE = 0.05
+#: Closer than this, which of two is higher is a matter of where they stopped.
+DISTINCT = 0.005
 
 
 class Proposal(NamedTuple):
@@ -96,7 +98,7 @@ class Race:
         """Climb from `proposal`, and say if that beat the leader, by more than `margin`.
 
         If `staged`, it is dropped as soon as it has no hope of that. With `keep_higher`, one that
-        is higher by less than `margin` becomes the leader all the same.
+        is distinctly higher, but by less than `margin`, becomes the leader all the same.
         """
         climb = None
         try:
@@ -122,7 +124,7 @@ class Race:
         if self.leader is not None and flaws != self.leader_flaws:
             # One that was cut off on its way to a collapse must not pass for sound.
             lead = inf if finished and flaws < self.leader_flaws else -inf
-        if lead > margin or (keep_higher and lead > 0):
+        if lead > margin or (keep_higher and lead > DISTINCT * self.unit):
             self.leader, self.leader_flaws = climb, flaws
             self._leader_record = len(self._records) - 1
         return lead > margin
