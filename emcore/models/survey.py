@@ -35,7 +35,8 @@ class Survey:
     def columns(self, start: int, stop: int, names: list[Any] | None = None) -> "Survey":
         """Of some columns of a matrix in memory."""
         data = self.data
-        if (start, stop) == (0, data.n_columns) and (names is None or data.names is not None):
+        same_names = names is None or names == list(range(stop)) or data.names is not None
+        if (start, stop) == (0, data.n_columns) and same_names:
             return self
         if (start, stop) not in self._parts:
             assert isinstance(data, MemoryRows)
