@@ -58,8 +58,11 @@ class Climb:
     def step(self, start: Point) -> Point:
         """EM's own."""
         end, share = self.visit(start.updated), 1.0
-        least = start.objective - self.data.rounding * start.size
-        while self.model.overshoots and self.model.monotone and end.objective < least:
+        while (
+            self.model.overshoots
+            and self.model.monotone
+            and end.objective < start.objective - self.data.rounding * start.size
+        ):
             share /= 2 if share > 1e-2 else 16
             params = self.model.unflatten(start.vector + share * start.em_step, start.params)
             if params is None or share < 1e-15:
@@ -70,8 +73,8 @@ class Climb:
     def gain(self, start: Point, end: Point) -> float:
         """From the objectives, or from the slopes where rounding would drown their difference."""
         gain = end.objective - start.objective
-        noise = self.data.rounding * start.size
-        if abs(gain) < noise and self.model.has_gradient and self.accelerator:
+        slopes = self.accelerator and self.model.has_gradient
+        if slopes and abs(gain) < self.data.rounding * start.size:
             move = end.vector - start.vector
             return 0.5 * (start.slope(move) + end.slope(move))
         return gain

@@ -1,10 +1,9 @@
 """Rows in this process's memory, or mapped into it, summed by the threaded CPU kernels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import isfinite
-from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -38,7 +37,7 @@ class MemoryRows(Rows):
         float32: bool = True,
     ) -> None:
         super().__init__(values.shape, float32 and values.dtype == np.float32, weights, names)
-        self.values = values
+        self.values, self._matrix = values, for_kernels(values)
         self.n_threads = n_threads
         self.labels = labels
         self.base = base
@@ -57,14 +56,17 @@ class MemoryRows(Rows):
         moments: bool = True,
         seed: int | None = None,
     ) -> Stats:
-        for module, kernel in self._kernels(weights, components):
+        single = self._single and not self.gaps and components.fits_float32()
+        while True:
+            module = _native.kernels(single)
+            kernel = components.kernel(module, weights, self.values, self.gaps)
             if kernel is None:
                 total, arrays = chunks.accumulate(self, weights, components, hard, moments, seed)
             else:
-                rows = self._by_pattern if moments and kernel.likes_runs else self
+                rows = self._by_pattern if self.gaps and moments and kernel.likes_runs else self
                 total, arrays = module.accumulate(
                     kernel,
-                    for_kernels(rows.values),
+                    rows._matrix,
                     rows.weights,
                     self._scale,
                     self.total_weight,
@@ -74,10 +76,10 @@ class MemoryRows(Rows):
                     rows.labels,
                     seed,
                 )
-            if isfinite(total) and (module.ITEMSIZE == 8 or np.isfinite(arrays[-1]).all()):
+            if isfinite(total) and (not single or np.isfinite(arrays[-1]).all()):
                 base = 0.0 if self.base is None else self._base_total
                 return Stats(total + base, self.total_weight, arrays)
-        self._refuse()
+            single = self._fall_back(single)
 
     def evaluate(
         self,
@@ -86,18 +88,19 @@ class MemoryRows(Rows):
         what: Output,
         out: np.ndarray | None = None,
     ) -> np.ndarray:
-        for module, kernel in self._kernels(weights, components):
+        single = self._single and not self.gaps and components.fits_float32()
+        while True:
+            module = _native.kernels(single)
+            kernel = components.kernel(module, weights, self.values, self.gaps)
             if kernel is None:
                 total, values = chunks.evaluate(self, weights, components, what)
             else:
-                total, values = module.evaluate(
-                    kernel, for_kernels(self.values), what, self.n_threads, out
-                )
+                total, values = module.evaluate(kernel, self._matrix, what, self.n_threads, out)
             if isfinite(total):
                 if self.base is not None and what in ("scores", "log_joint"):
                     values += self.base if what == "scores" else self.base[:, None]
                 return values
-        self._refuse()
+            single = self._fall_back(single)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         values = self.values[rows].astype(np.float64, copy=False)
@@ -145,19 +148,13 @@ class MemoryRows(Rows):
         weights, labels = (None if a is None else a[order] for a in (self.weights, self.labels))
         return MemoryRows(values.take(order, axis=0), weights, labels=labels)
 
-    def _kernels(
-        self, weights: np.ndarray, components: Evaluable
-    ) -> Iterator[tuple[ModuleType, Any]]:
-        """The fastest first. Each later one serves if the one before gives no finite result."""
-        exact = _native.kernels()
-        if not self.gaps:
-            single = self._single and components.fits_float32()
-            module = _native.kernels(single)
-            yield module, components.kernel(module, weights, self.values, False)
-            self.gaps = has_gaps(self.values)
-            if not (single or self.gaps):
-                return
-        yield exact, components.kernel(exact, weights, self.values, self.gaps)
+    def _fall_back(self, single: bool) -> Literal[False]:
+        """After a result that is not finite: on to float64, or to the kernels for gaps."""
+        knew = self.gaps
+        self.gaps = knew or has_gaps(self.values)
+        if not single and self.gaps == knew:
+            self._refuse()
+        return False
 
     def _check_values(self) -> None:
         if isinstance(self.values, np.ndarray | Panels):

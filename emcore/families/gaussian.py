@@ -139,7 +139,7 @@ class Gaussian(Compiled):
         return {"means": (self.centre, 0.01), "covariances": (scale, 0)}
 
     def log_prior(self, params: Gaussians) -> float:
-        return sum(part.log_density(params) for part in self.prior.values())
+        return sum(part.log_density(params) for part in self.prior.values()) if self.prior else 0.0
 
     def kernel(
         self, module: ModuleType, weights: np.ndarray, params: Gaussians, X: Any, gaps: bool
@@ -169,7 +169,8 @@ class Gaussian(Compiled):
     def maximize(self, counts: np.ndarray, stats: Sums, params: Gaussians) -> Gaussians:
         """The statistics are moments about the current means, since raw ones lose everything to
         a large offset. The second has the shape of the covariances."""
-        return self.components(*self.estimate(counts, counts, stats, params))
+        means, covariances = self.estimate(counts, counts, stats, params)
+        return self.components(means, covariances)
 
     update = maximize
 

@@ -41,10 +41,8 @@ class MixtureExplorer(ABC):
     max_passes: float
     #: The parameters that one more component would bring.
     component_size: int
-    #: For one component: the rows that make it sound, and those that a sample should hold.
+    #: The rows that make a component sound.
     _least_rows: float
-    _sample_rows: int
-    _thinning = 1.0
 
     def __init__(self, judge: Judge, rng: np.random.Generator) -> None:
         self._judge, self._model, self._survey, self._rng = judge, judge.model, judge.survey, rng
@@ -52,6 +50,16 @@ class MixtureExplorer(ABC):
         self.patience = min(10 * K + 10, 100)
         # New starts rarely get many components right at once, and moves mend one at a time.
         self.moves_per_start = min(2.0, (K - 1.5) * 0.6)
+
+    @property
+    def _sample_rows(self) -> int:
+        """Those that a sample should hold for each component."""
+        return max(96, int(16 * self._least_rows))
+
+    @property
+    def _thinning(self) -> float:
+        """Rows for each one that keeps a component from collapsing."""
+        return 1.0
 
     @abstractmethod
     def pass_cost(self, data: Rows) -> float: ...

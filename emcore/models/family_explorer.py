@@ -36,7 +36,6 @@ class FamilyExplorer(MixtureExplorer):
         # Of a wide table of counts, a sample of rows touches far from every parameter.
         self.component_size = min(size, 1024) if family.least_rows == 1 else size
         self._least_rows = family.least_rows
-        self._sample_rows = max(96, 16 * family.least_rows)
         self.max_passes = min(2500.0, 250.0 * (K + family.n_noise))
         self.moves_per_start = min(2.0, (K - 1.5) * 0.6) if K > 1 else -1
         self._last: tuple[Rows, Sketch] | None = None

@@ -42,8 +42,15 @@ class GaussianExplorer(MixtureExplorer):
             self.max_passes = min(self.max_passes, 2500)
         self.component_size = 1 + d + (0 if structure.shared else structure.n_parameters(1, d))
         self._least_rows = soundness.least_rows(d)
-        self._thinning = self._survey.thinning if structure == FULL else 1.0
-        self._sample_rows = int(16 * (d + 4) * self._thinning) if structure == FULL else 96
+
+    @property
+    def _thinning(self) -> float:
+        return self._survey.thinning if self._structure == FULL else 1.0
+
+    @property
+    def _sample_rows(self) -> int:
+        d = self._survey.data.n_columns
+        return int(16 * (d + 4) * self._thinning) if self._structure == FULL else 96
 
     def pass_cost(self, data: Rows) -> float:
         """Roughly, in nanoseconds on two cores with AVX2."""

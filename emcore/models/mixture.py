@@ -9,6 +9,7 @@ from emcore.em.protocols import Collapse, Model
 from emcore.em.stats import Stats
 from emcore.execute.rows import Batch
 from emcore.families.base import Family
+from emcore.families.compiled import safe_log
 from emcore.families.gaussian import Gaussian
 from emcore.models.proportions import Proportions
 
@@ -55,7 +56,8 @@ class Mixture(Model):
         return MixtureParams(self.proportions.maximize(counts), components)
 
     def log_prior(self, params: MixtureParams) -> float:
-        return self.proportions.log_prior(params.weights) + self.family.log_prior(params.components)
+        total, pseudo = self.family.log_prior(params.components), self.proportions.pseudo
+        return total if pseudo is None else total + float(pseudo @ safe_log(params.weights))
 
     def build(self, weights: np.ndarray, values: dict[str, np.ndarray]) -> MixtureParams:
         """With whatever is held in its place."""

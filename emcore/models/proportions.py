@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from emcore import _native
-from emcore.families.compiled import safe_log
 from emcore.families.contract import Held
 
 
@@ -20,14 +19,11 @@ class Proportions(NamedTuple):
     def hold(self, odds: np.ndarray) -> np.ndarray:
         """The free weights share what the held ones leave, in proportion to `odds`."""
         if self.held is None:
-            return odds / sum(odds.tolist())
+            return _native.updates().normalized(odds)
         mask, values = self.held
         free = (odds + 1e-290) * ~mask
         left = max(1 - values[mask].sum(), 0)
         return np.where(mask, values, free * (left / (free.sum() or 1)))
-
-    def log_prior(self, weights: np.ndarray) -> float:
-        return 0.0 if self.pseudo is None else float(self.pseudo @ safe_log(weights))
 
     def unflatten(self, vector: np.ndarray, near: np.ndarray) -> np.ndarray | None:
         weights = _native.updates().unflatten_weights(vector, near)

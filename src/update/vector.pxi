@@ -57,3 +57,17 @@ def weight_gradient(counts, weights, Py_ssize_t size):
     for k in range(K):
         out[k] = count[k] - total * weight[k]
     return gradient
+
+
+def normalized(counts):
+    """Scaled to sum to 1. On a few numbers, NumPy takes several times as long."""
+    cdef Py_ssize_t k, K = len(counts)
+    weights = new_array(K)
+    cdef const double* count = reading(counts, K)
+    cdef double* out = writing(weights, K)
+    cdef double total = 0
+    for k in range(K):
+        total += count[k]
+    for k in range(K):
+        out[k] = count[k] / total
+    return weights

@@ -36,7 +36,8 @@ def test_the_k_means_start_stays_on_the_device(monkeypatch):
     X, labels = blobs(200)
     settings = {"init_params": "kmeans", "n_init": 1, "random_state": 0}
     expected = GaussianMixture(2, **settings).fit(X)
-    monkeypatch.delattr(MemoryRows, "_kernels")
+    monkeypatch.setattr(MemoryRows, "accumulate", None)
+    monkeypatch.setattr(MemoryRows, "evaluate", None)
     model = GaussianMixture(2, device="cuda", **settings).fit(X)
     assert_near(model.means_, expected.means_, 1e-6)
     assert same_partition(model.predict(X), labels) > 0.98
