@@ -261,3 +261,18 @@ def test_threads_do_not_change_the_result():
 def test_a_bad_prior_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         fit(blobs(20)[0], **setting)
+
+
+@pytest.mark.parametrize("apart", [100, 1e4])
+def test_tight_clusters_far_apart_keep_their_variances(kind, apart):
+    X = blobs(apart=apart)[0]
+    model = BayesianGaussianMixture(n_components=5, covariance_type=kind, random_state=0).fit(X)
+    assert (model.weights_ > 0.01).sum() == 2
+    variances = (
+        np.diagonal(model.covariances_, 0, -2, -1)
+        if kind in ("full", "tied")
+        else model.covariances_
+    )
+    np.testing.assert_allclose(variances[:2], 1, atol=0.25)
+    before = model.history_[-1]
+    assert model.set_params(warm_start=True).fit(X).history_[-1] == pytest.approx(before)

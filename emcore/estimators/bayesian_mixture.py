@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from emcore.checks import as_floats, as_shaped
-from emcore.em.stopping import Iteration, Stopping
+from emcore.em.stopping import INTERRUPTED, Iteration, Stopping
 from emcore.estimators import initial, inputs
 from emcore.estimators.blas import one_blas_thread
 from emcore.estimators.core import total_log_likelihood
@@ -18,11 +18,15 @@ from emcore.models.bayesian_moves import mixture_in_use
 from emcore.models.bayesian_search import BoundClimb, Search
 from emcore.models.fitting import Fit
 from emcore.models.mixture import Mixture, MixtureParams
+from emcore.models.narrowing import narrowed
 from emcore.models.posterior import Posterior
 from emcore.models.soundness import Soundness
 from emcore.models.starts import Starts
 from emcore.models.survey import Survey
 from emcore.models.weight_priors import Dirichlet, Sticks
+
+#: Each may show tighter clusters within those of the last.
+MAX_NARROWINGS = 3
 
 
 class BayesianGaussianMixture(GaussianCore):
@@ -50,9 +54,10 @@ class BayesianGaussianMixture(GaussianCore):
         By default the mean of the data.
     degrees_of_freedom_prior : float, optional
         Above `n_features - 1`. By default `n_features`.
-    covariance_prior : float or array-like, optional
-        The scatter added to each component, in the shape of one covariance. By default the
-        covariance of the data.
+    covariance_prior : float, array-like, None or "auto", default="auto"
+        The scatter added to each component, in the shape of one covariance. None is the
+        covariance of the data. So is "auto", unless that would blur tight clusters: then it is
+        four times their own, and `mean_precision_prior` is weakened to match.
     accelerate : bool, default=True
         Take longer steps, and merge, delete, split, insert and reorder components where that
         raises the bound. If False, every iteration is one textbook step, and there are no moves.
@@ -90,6 +95,9 @@ class BayesianGaussianMixture(GaussianCore):
     array([0.5, 0.5, 0. , 0. , 0. ])
     """
 
+    #: The prior of the last fit, if "auto" narrowed it. A warm start keeps it.
+    _narrowed: Prior | None = None
+
     def __init__(
         self,
         n_components: int = 1,
@@ -105,7 +113,7 @@ class BayesianGaussianMixture(GaussianCore):
         mean_precision_prior: float | None = None,
         mean_prior: Any = None,
         degrees_of_freedom_prior: float | None = None,
-        covariance_prior: Any = None,
+        covariance_prior: Any = "auto",
         random_state: Any = None,
         warm_start: bool = False,
         verbose: int = 0,
@@ -152,11 +160,14 @@ class BayesianGaussianMixture(GaussianCore):
         K, survey = self._check_size(data), Survey(data)
         prior = initial.read_prior(self, survey, self._structure())
         # The prior sets the covariances of small components, so only that of all rows is unaided.
-        model, start = BayesianMixture(self._gaussian(survey, 1), prior, K), None
-        if self.warm_start and self.__sklearn_is_fitted__():
+        family, start = self._gaussian(survey, 1), None
+        resumed = self.warm_start and self.__sklearn_is_fitted__()
+        automatic = isinstance(self.covariance_prior, str)
+        if resumed:
             current = self._posterior(self._resumable(X, data).components)
-            start = model.posterior(current.counts, current.components)
-        fit = self._solve(model, survey, start, stopping)
+            prior = (self._narrowed if automatic else None) or prior
+            start = BayesianMixture(family, prior, K).posterior(current.counts, current.components)
+        fit, model = self._solve(BayesianMixture(family, prior, K), survey, start, stopping)
 
         best, posterior = fit.climb, fit.climb.point.params
         assert isinstance(best, BoundClimb)
@@ -166,7 +177,9 @@ class BayesianGaussianMixture(GaussianCore):
         # Without a step there is no bound for a warm start to compare with, as in scikit-learn.
         self.lower_bound_ = best.last_bound() if stopping.max_iter else -np.inf
         self._adopt(X, data, MixtureParams(posterior.weights, posterior.components))
-        self._publish_beliefs(prior, posterior)
+        self._publish_beliefs(model.prior, posterior)
+        if not resumed:
+            self._narrowed = None if model.prior is prior else model.prior
         return self
 
     def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> np.ndarray:
@@ -178,25 +191,35 @@ class BayesianGaussianMixture(GaussianCore):
 
     def _solve(
         self, model: BayesianMixture, survey: Survey, start: Posterior | None, stopping: Stopping
-    ) -> Fit:
-        """Fit and warn, and leave the estimator as it is."""
+    ) -> tuple[Fit, BayesianMixture]:
+        """Fit and warn, and leave the estimator as it is. The model may get a narrower prior."""
         K, rng = model.n_components, inputs.as_generator(self.random_state)
         stopping = self._completed(stopping, survey, resumed=start is not None)
         n_init = None if self.n_init == "auto" else int(self.n_init)
         # A start may have groups of one row, which no reg_covar need keep from collapse.
         starter = Mixture(model.plain.gaussian.using(floor=survey.floor(self._structure(), 1)))
         starts = Starts(starter, survey, K, self.init_params, rng)
+        searching = start is None and self.accelerate and K > 1 and stopping.max_iter > 0
+        rounds = MAX_NARROWINGS if searching and isinstance(self.covariance_prior, str) else 0
         with self._running() as progress:
-            search = Search(model, starts, stopping, self.accelerate, progress)
-            if start is None and self.accelerate and K > 1 and stopping.max_iter > 0:
-                best, restarts = search.explore(n_init)
-            else:
-                best, restarts = search.climb(n_init or 1, start)
-            used = mixture_in_use(model, best.point)
+            for left in range(rounds, -1, -1):
+                search = Search(model, starts, stopping, self.accelerate, progress)
+                best, restarts = (
+                    search.explore(n_init) if searching else search.climb(n_init or 1, start)
+                )
+                used = mixture_in_use(model, best.point)
+                if not left or best.stop_reason in INTERRUPTED:
+                    break
+                prior = narrowed(model, used, survey.data, starter.gaussian.floor)
+                if prior is None:
+                    break
+                if self.mean_precision_prior is not None:
+                    prior = prior._replace(means=model.prior.means)
+                model = BayesianMixture(model.plain.gaussian, prior, K)
         count = len(used.weights)
         fit = Fit(best, used, restarts, np.zeros(count, bool), Soundness(model.plain, survey, 1))
         self._warn(fit, stopping, look_for_strays=start is None)
-        return fit
+        return fit, model
 
     def _publish_beliefs(self, prior: Prior, posterior: Posterior) -> None:
         shared, concentration = posterior.components.structure.shared, posterior.concentration

@@ -69,6 +69,9 @@ def read_prior(settings: Any, survey: Survey, structure: Structure) -> Prior:
             f"{dof:.3f}. X has {d} columns."
         )
     centre, scale = settings.mean_prior, settings.covariance_prior
+    if isinstance(scale, str):
+        check_setting("covariance_prior", scale, also=["auto"])
+        scale = None
     if centre is not None:
         centre = read_array("mean_prior", "means", centre, (d,))
     if scale is not None:
