@@ -76,13 +76,13 @@ def test_censored_rows_do_not_hide_a_spike():
     assert model.covariances_.min() > 1e-4
 
 
-@pytest.mark.parametrize("far", [1e6, 1e12])
-def test_a_far_predictor_in_a_row_that_does_not_count(far):
+@pytest.mark.parametrize(("far", "response"), [(1e6, np.nan), (1e12, np.nan), (-1e9, 0)])
+def test_a_far_predictor_in_a_row_that_says_nothing(far, response):
     rng = np.random.default_rng(0)
     x = rng.normal(size=1000)
     y = rng.poisson(np.exp(1 + 0.5 * x)) * 1.0
     expected = fit(F.PoissonRegression(), 1, x[1:], y[1:])
-    x[0], y[0] = far, np.nan
+    x[0], y[0] = far, response
     model = fit(F.PoissonRegression(), 1, x, y)
     assert model.log_likelihood_ == pytest.approx(expected.log_likelihood_)
 

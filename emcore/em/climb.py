@@ -183,7 +183,8 @@ class Climb:
         if len(self._gains) < self._plain_steps and self._gains[-1] > gap:
             return False
         next_gain = point.slope(point.em_step) if self.model.has_gradient else abs(self._gains[-1])
-        if wary and len(self._gains) > SLOW_STEPS:
+        # Newton's steps crawl while one far row makes all the curvature, and then take off.
+        if self.model.overshoots or (wary and len(self._gains) > SLOW_STEPS):
             gap *= SLOW_SHARE
         if next_gain < gap * LEAST_SHARE:
             return True
