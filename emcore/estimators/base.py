@@ -78,7 +78,7 @@ class BaseMixture(MixtureCore):
         joint, scores = data.evaluate(*params, "log_joint"), data.evaluate(*params, "scores")
         with np.errstate(divide="ignore", invalid="ignore"):
             bounds = np.where(q > 0, q * (joint - np.log(q)), 0).sum(axis=1)
-        counted = np.ones(len(q)) if data.weights is None else data.weights
+        counted = data.each_weight()
         bounds, scores = np.where(counted > 0, bounds, 0), np.where(counted > 0, scores, 0)
         return Bound(float(counted @ bounds), float(counted @ np.maximum(scores - bounds, 0)))
 

@@ -67,6 +67,10 @@ class Rows(ABC):
         # Divides the weights, to keep them in float32's range. A power of two, to be exact.
         self._scale = 1.0 if weights is None else ldexp(1.0, frexp(weights.max())[1])
 
+    def each_weight(self) -> np.ndarray:
+        """`weights`, written out even if all are 1."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
     @abstractmethod
     def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
         """The sum of `expect(params, batch)` over all batches."""

@@ -10,10 +10,8 @@ from scipy.sparse import csr_array
 
 from emcore.checks import name_column
 from emcore.families.codes import small_codes, starts_of
-from emcore.families.compiled import Compiled, hyperparameter, ratio, safe_log, shape_of
+from emcore.families.compiled import WithShares, ratio, safe_log, shape_of
 from emcore.families.contract import Encoded, Scales, Sums, Values
-from emcore.families.domains import SIMPLEX
-from emcore.families.reading import COUNTS
 
 if TYPE_CHECKING:
     from emcore.table import Table
@@ -23,16 +21,13 @@ MAX_CATEGORIES = 50_000
 MAX_DIRECT = 63
 
 
-class Categorical(Compiled):
+class Categorical(WithShares):
     """Labels of any kind, independent across columns. Parameter: `probs` (K, d, most categories).
 
     `probs[k, j, c]` belongs to `categories[j][c]`, and is 0 past a column's last category.
     By default the categories are those in the data, sorted.
     """
 
-    domains = {"probs": SIMPLEX}
-    support = COUNTS
-    columnwise = True
     #: The kernel's table has an entry for each code of each column. These are where each
     #: column's entries begin, and the entry of each category, column after column.
     starts: np.ndarray
@@ -150,18 +145,11 @@ class Categorical(Compiled):
     def maximize(self, counts: np.ndarray, stats: Sums, params: Any) -> Values:
         return {"probs": ratio(*self._totals(stats), params["probs"])}
 
-    def slopes(self, counts: np.ndarray, stats: Sums, params: Any) -> list[np.ndarray]:
-        (each, total), probs = self._totals(stats), params["probs"]
-        return [2 * ratio(each - total * probs, np.sqrt(probs))]
-
     def check_prior(self, name: str, value: Any, K: int) -> Any:
-        return (hyperparameter(f"prior[{name!r}]", value, self.shapes(K)[name], 1) - 1) * self.real
+        return super().check_prior(name, value, K) * self.real
 
     def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
         return {"probs": 1 + self.guess(1)["probs"][0]}
-
-    def log_prior(self, params: Any) -> float:
-        return float((self.prior["probs"] * safe_log(params["probs"])).sum()) if self.prior else 0.0
 
     def features(self, X: Any) -> Any:
         rows, columns = np.nonzero(np.diff(self.starts) > X)

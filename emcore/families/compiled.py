@@ -10,7 +10,9 @@ from emcore import _native
 from emcore.checks import as_floats, as_shaped
 from emcore.families.base import Family
 from emcore.families.contract import EMPTY, Scales, Sums, Values
+from emcore.families.domains import SIMPLEX
 from emcore.families.panels import for_kernels, has_gaps
+from emcore.families.reading import COUNTS
 
 #: A probability or a rate of 0 counts as this much, so that every row has a posterior.
 TINY = 1e-100
@@ -143,3 +145,25 @@ class WithRates(Compiled):
             return 0.0
         power, decay = self.rate_prior
         return float((power * safe_log(params["rates"]) - decay * params["rates"]).sum())
+
+
+class WithShares(Compiled):
+    """A family whose "probs" sum to 1 along their last axis, with a Dirichlet prior."""
+
+    domains = {"probs": SIMPLEX}
+    support = COUNTS
+    columnwise = True
+
+    def _totals(self, stats: Sums) -> tuple[np.ndarray, np.ndarray]:
+        """Each outcome's count and the trials in which it took part, with the prior's."""
+        raise NotImplementedError
+
+    def slopes(self, counts: np.ndarray, stats: Sums, params: Any) -> list[np.ndarray]:
+        (each, trials), probs = self._totals(stats), params["probs"]
+        return [2 * ratio(each - trials * probs, np.sqrt(probs))]
+
+    def check_prior(self, name: str, value: Any, K: int) -> Any:
+        return hyperparameter(f"prior[{name!r}]", value, self.shapes(K)[name], 1) - 1
+
+    def log_prior(self, params: Any) -> float:
+        return float((self.prior["probs"] * safe_log(params["probs"])).sum()) if self.prior else 0.0

@@ -59,9 +59,9 @@ def _times(matrices: np.ndarray, which: np.ndarray, vectors: np.ndarray) -> np.n
 def _groups(gaps: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Rows with equally many gaps, their columns, the distinct sets of those, and each row's."""
     counts = np.einsum("ij->i", gaps, dtype=np.intp)
-    for m in np.flatnonzero(np.bincount(counts))[::-1].tolist():
-        every = np.flatnonzero(counts == m) if m else np.zeros(0, int)
-        step = max(1, MAX_CELLS // max(m * m, 1))
+    sizes = np.flatnonzero(np.bincount(counts))
+    for m in sizes[sizes > 0].tolist():
+        every, step = np.flatnonzero(counts == m), max(1, MAX_CELLS // (m * m))
         for start in range(0, len(every), step):
             rows = every[start : start + step]
             columns = np.nonzero(gaps[rows])[1].reshape(-1, m)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emcore import _native
-from emcore.checks import as_floats, check_setting
+from emcore.checks import as_floats, as_shaped, check_setting
 
 # The tied kernel loses reach² roundings. These keep that loss near 1e-4 and 1e-11.
 MAX_TIED_REACH = {4: 30.0, 8: 300.0}
@@ -289,6 +289,16 @@ def as_positive_definite(
     except np.linalg.LinAlgError as error:
         raise ValueError(f"{name} is invalid: {error}.") from None
     return values
+
+
+def as_covariances(
+    name: str, value: Any, structure: Structure, n_components: int, d: int
+) -> np.ndarray:
+    """Axes of length 1 may be left out, and one number is that variance in every column."""
+    if np.isscalar(value):
+        value = structure.from_variances(np.full(d, as_floats(name, value, ())), n_components)
+    value = as_shaped(name, value, structure.shape(n_components, d))
+    return as_positive_definite(name, value, structure, n_components, d)
 
 
 def _raise_to_floor(matrices: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

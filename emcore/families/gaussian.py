@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from emcore import _native
-from emcore.checks import as_floats, as_shaped, check_reference
+from emcore.checks import check_reference
 from emcore.families import conditioning
 from emcore.families.compiled import Compiled, shape_of
 from emcore.families.contract import Encoded, Held, Scales, Sums, Values
-from emcore.families.covariance import Structure, as_positive_definite, find_structure
+from emcore.families.covariance import Structure, as_covariances, find_structure
 from emcore.families.domains import REAL
 from emcore.families.gaussian_prior import MeanPrior, SpreadPrior
 from emcore.families.gaussians import Gaussians
@@ -107,13 +107,9 @@ class Gaussian(Compiled):
         return self.d if name == "means" else self.structure.n_parameters(1, self.d)
 
     def check(self, name: str, value: Any, K: int, title: str) -> np.ndarray:
-        """One number stands for that variance in every column."""
         if name == "means":
             return super().check(name, value, K, title)
-        if np.isscalar(value):
-            value = self.structure.from_variances(np.full(self.d, as_floats(title, value, ())), K)
-        value = as_shaped(title, value, self.structure.shape(K, self.d))
-        return as_positive_definite(title, value, self.structure, K, self.d)
+        return as_covariances(title, value, self.structure, K, self.d)
 
     def constrain(self, held: Mapping[str, Held], prior: Mapping[str, Any], K: int) -> Self:
         family = super().constrain(held, prior, K)

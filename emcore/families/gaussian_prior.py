@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emcore.checks import as_floats, as_shaped, check_setting
+from emcore.checks import as_shaped, check_setting
 from emcore.families.compiled import pair
-from emcore.families.covariance import Structure, as_positive_definite
+from emcore.families.covariance import Structure, as_covariances
 from emcore.families.gaussians import Gaussians
 
 Arrays = tuple[np.ndarray, np.ndarray]
@@ -52,11 +52,7 @@ class SpreadPrior(NamedTuple):
     def given(value: Any, structure: Structure, d: int) -> "SpreadPrior":
         scale, dof = pair("covariances", value, "scale, degrees of freedom")
         check_setting("The degrees of freedom of the prior", dof, Real)
-        title = "The scale of the prior"
-        if np.isscalar(scale):
-            scale = structure.from_variances(np.full(d, as_floats(title, scale, ())), 1)
-        scale = as_shaped(title, scale, structure.shape(1, d))
-        scale = as_positive_definite(title, scale, structure, 1, d)
+        scale = as_covariances("The scale of the prior", scale, structure, 1, d)
         # A spherical covariance has one variance, which its determinant counts d times.
         power = dof + d + 1 if structure.matrices else (dof + 2) * scale.size / d
         return SpreadPrior(scale, float(power), structure.shared)

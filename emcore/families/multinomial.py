@@ -8,9 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from emcore import _native
-from emcore.families.compiled import TINY, Compiled, hyperparameter, ratio, safe_log
+from emcore.families.compiled import TINY, WithShares, hyperparameter, ratio, safe_log
 from emcore.families.contract import Encoded, Scales, Sums, Values
-from emcore.families.domains import SIMPLEX
 from emcore.families.panels import for_kernels
 from emcore.families.reading import COUNTS
 
@@ -18,16 +17,13 @@ if TYPE_CHECKING:
     from emcore.table import Table
 
 
-class Multinomial(Compiled):
+class Multinomial(WithShares):
     """Each row shares its total among the columns. Parameter: `probs` (K, d).
 
     A row with gaps has no known total, so it counts as a draw from the columns that are seen.
     Samples have the median total of the fitted rows, or those passed as `trials=`.
     """
 
-    domains = {"probs": SIMPLEX}
-    support = COUNTS
-    columnwise = True
     extras = ("trials",)
     usual_total: int | None = None
 
@@ -84,7 +80,6 @@ class Multinomial(Compiled):
         return {"probs": np.full((K, self.d), 1 / self.d)}
 
     def _totals(self, stats: Sums) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's count, and the trials in which it took part."""
         sums, pseudo = stats[0], self.prior.get("probs", np.zeros((1, 1)))
         sparse = sums.ndim == 2
         each, trials = (sums, sums.sum(axis=1, keepdims=True)) if sparse else sums.swapaxes(0, 1)
@@ -95,18 +90,8 @@ class Multinomial(Compiled):
         odds = ratio(*self._totals(stats), params["probs"])
         return {"probs": ratio(odds, odds.sum(axis=1, keepdims=True), params["probs"])}
 
-    def slopes(self, counts: np.ndarray, stats: Sums, params: Any) -> list[np.ndarray]:
-        (each, trials), probs = self._totals(stats), params["probs"]
-        return [2 * ratio(each - trials * probs, np.sqrt(probs))]
-
-    def check_prior(self, name: str, value: Any, K: int) -> Any:
-        return hyperparameter(f"prior[{name!r}]", value, (K, self.d), 1) - 1
-
     def weak_prior(self, scales: Scales, K: int) -> dict[str, Any]:
         return {"probs": 1 + max(0.1, 1 / self.d)}
-
-    def log_prior(self, params: Any) -> float:
-        return float((self.prior["probs"] * safe_log(params["probs"])).sum()) if self.prior else 0.0
 
     def features(self, X: Any) -> Any:
         X = csr_array(np.nan_to_num(X.astype(float))) if isinstance(X, np.ndarray) else X

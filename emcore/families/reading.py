@@ -84,8 +84,7 @@ def read_sides(table: "Table", reference: Any, Y: np.ndarray, learning: bool) ->
         seen = ~np.isnan(Y)
         refuse_cells(np.isnan(sides) & seen, sides, extra, "a seen value needs a side")
         sides, n_seen = np.where(seen, sides, 0.0), np.maximum(seen.sum(axis=0), 1)
-    lost = np.abs(np.einsum("ij->j", sides, dtype=float)) == n_seen
-    if learning and lost.any():
+    if learning and (lost := np.abs(np.einsum("ij->j", sides, dtype=float)) == n_seen).any():
         raise ValueError(
             f"Every value in {name_column(None, int(lost.argmax()))} is censored on the same "
             "side, so the likelihood has no maximum. True means censored, not observed."

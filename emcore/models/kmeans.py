@@ -64,7 +64,7 @@ class KMeans(Model):
         so far; if `greedy`, the best of a few such draws.
         """
         data = data.points()
-        weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        weights = data.each_weight()
         n_draws = 2 + int(log(n_centres)) if greedy else 1
         centres = np.empty((n_centres, data.n_columns))
         nearest, odds = np.full(data.n_rows, np.inf), weights

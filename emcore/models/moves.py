@@ -36,7 +36,7 @@ class Moves:
         self.model, self.params, self.data, self.rng = model, params, data, rng
         self.parts = Parts.of(params)
         self.K = len(params.weights)
-        self.row_weights = np.ones(data.n_rows) if data.weights is None else data.weights
+        self.row_weights = data.each_weight()
         self.labels = data.evaluate(*params, "labels")
         self.values = data.take(np.arange(data.n_rows))
         if has_gaps(self.values):

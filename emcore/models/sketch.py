@@ -32,7 +32,7 @@ class Sketch:
             data = MemoryRows(data.take(np.arange(data.n_rows)), data.weights)
         self.model, self.data, self.K, self.rng = model, data, K, rng
         self.n, self.values = data.n_rows, data.values[:].astype(float, copy=False)
-        self.weights = np.ones(self.n) if data.weights is None else data.weights
+        self.weights = data.each_weight()
         self.known = np.flatnonzero(data.labels >= 0) if data.labels is not None else np.arange(0)
 
     @cached_property
@@ -82,8 +82,8 @@ class Sketch:
     def _cross_fitted(self, resp: np.ndarray) -> MixtureParams:
         """EM in which each part of the rows is placed by components fitted to the others."""
         resp, blur = resp.copy(), 0.2 * self.n / self.K
-        for part in np.concatenate([np.eye(FOLDS, dtype=bool)] * CROSS_ROUNDS):
-            rows = part[self._folds]
+        for turn in range(FOLDS * CROSS_ROUNDS):
+            rows = self._folds == turn % FOLDS
             others = self.fit(self.model, resp * ~rows[:, None], blur)
             resp[rows] = self.posterior(others)[rows]
         return self.fit(self.model, resp, blur)
