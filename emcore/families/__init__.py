@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from emcore.families.gamma import Gamma
     from emcore.families.linear_regression import LinearRegression
     from emcore.families.lognormal import LogNormal
+    from emcore.families.mixed import Mixed
     from emcore.families.multinomial import Multinomial
     from emcore.families.negative_binomial import NegativeBinomial
     from emcore.families.poisson import Poisson
@@ -31,6 +32,7 @@ _HOMES = {
     "Gamma": "gamma",
     "LinearRegression": "linear_regression",
     "LogNormal": "lognormal",
+    "Mixed": "mixed",
     "Multinomial": "multinomial",
     "NegativeBinomial": "negative_binomial",
     "Poisson": "poisson",
@@ -54,6 +56,7 @@ __all__ = [
     "Gaussian",
     "LinearRegression",
     "LogNormal",
+    "Mixed",
     "Multinomial",
     "NegativeBinomial",
     "Poisson",
