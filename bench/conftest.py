@@ -11,7 +11,9 @@ TABLES = defaultdict(lambda: defaultdict(dict))
 
 def pytest_addoption(parser):
     parser.addoption("--threads", type=int, default=2, help="for emcore and every peer")
-    parser.addoption("--rows", type=int, default=1_000_000, help="for families, gaps and Bayesian")
+    parser.addoption(
+        "--rows", type=int, default=1_000_000, help="for families, gaps, Bayesian and HMMs"
+    )
 
 
 @pytest.fixture
