@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from emcore.estimators.bayesian_mixture import BayesianGaussianMixture
     from emcore.estimators.diagnostics import FitWarning
     from emcore.estimators.gaussian_mixture import GaussianMixture
+    from emcore.estimators.hmm import HMM
     from emcore.estimators.mixture import Mixture
     from emcore.estimators.run_em import run_em
 
@@ -19,12 +20,14 @@ _HOMES = {
     "BayesianGaussianMixture": "emcore.estimators.bayesian_mixture",
     "FitWarning": "emcore.estimators.diagnostics",
     "GaussianMixture": "emcore.estimators.gaussian_mixture",
+    "HMM": "emcore.estimators.hmm",
     "Mixture": "emcore.estimators.mixture",
     "run_em": "emcore.estimators.run_em",
     "show_config": "emcore.config",
 }
 
 __all__ = [
+    "HMM",
     "BayesianGaussianMixture",
     "FitWarning",
     "GaussianMixture",

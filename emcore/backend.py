@@ -15,21 +15,35 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from emcore import _native
-from emcore.checks import DTYPES, as_floats, as_proportions, as_weights, check_setting
+from emcore.checks import (
+    DTYPES,
+    MAX_STATES,
+    as_bounds,
+    as_floats,
+    as_laws,
+    as_proportions,
+    as_weights,
+    check_setting,
+)
 from emcore.em.stats import Stats
 from emcore.execute.memory import MemoryRows
+from emcore.execute.sequences import chain_of
 from emcore.families.covariance import as_positive_definite
 from emcore.families.gaussian import Gaussian
 from emcore.families.gaussians import Gaussians
 
 __all__ = [
     "GaussianParameters",
+    "Smoothed",
     "Stats",
+    "forward",
+    "forward_backward",
     "gaussian_e_step",
     "gaussian_log_density",
     "gaussian_m_step",
     "logsumexp",
     "responsibilities",
+    "viterbi",
 ]
 
 Floats = NDArray[np.float64]
@@ -41,6 +55,18 @@ class GaussianParameters(NamedTuple):
     weights: Floats
     means: Floats
     covariances: Floats
+
+
+class Smoothed(NamedTuple):
+    """What `forward_backward` returns."""
+
+    log_likelihood: float
+    #: Of each state at each row, given the whole sequence, (n, K).
+    posteriors: Floats
+    #: The expected number of sequences that begin in each state, (K,).
+    start_counts: Floats
+    #: The expected number of moves from state i to state j, (K, K).
+    transition_counts: Floats
 
 
 def logsumexp(a: ArrayLike, *, out: Floats | None = None, n_threads: int | None = None) -> Floats:
@@ -152,6 +178,90 @@ def gaussian_m_step(
     for target, values in zip(targets, result, strict=True):
         target[...] = values
     return GaussianParameters(*targets)
+
+
+def forward_backward(
+    log_likelihoods: ArrayLike,
+    start_probs: ArrayLike,
+    transitions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    out: Floats | None = None,
+    n_threads: int | None = None,
+) -> Smoothed:
+    """The E-step of a hidden Markov chain, from each row's log-density in each state, (n, K).
+
+    `lengths` are those of the sequences that follow one another. An entry may be -inf, and a row of
+    zeros is a missing observation. Raises ValueError if a sequence is impossible.
+    """
+    run = _ChainRun.of(log_likelihoods, start_probs, transitions, lengths, n_threads)
+    out, n = _out("out", out, run.logs.shape, run.logs), len(run.logs)
+    total, (_, moves) = _native.kernels().chain_accumulate(
+        *run[:4], None, 1, n, True, run.n_threads, None, out
+    )
+    return Smoothed(run.checked(total), out, moves[0], moves[1:])
+
+
+def forward(
+    log_likelihoods: ArrayLike,
+    start_probs: ArrayLike,
+    transitions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    out: Floats | None = None,
+    n_threads: int | None = None,
+) -> tuple[float, Floats]:
+    """The log-likelihood, and each state's probability at each row given the rows up to it."""
+    run = _ChainRun.of(log_likelihoods, start_probs, transitions, lengths, n_threads)
+    total, filtered = run.evaluate("filtered", _out("out", out, run.logs.shape, run.logs))
+    return run.checked(total), filtered
+
+
+def viterbi(
+    log_likelihoods: ArrayLike,
+    start_probs: ArrayLike,
+    transitions: ArrayLike,
+    lengths: ArrayLike | None = None,
+    *,
+    n_threads: int | None = None,
+) -> tuple[float, NDArray[np.intp]]:
+    """The likeliest path of states, after the logarithm of its joint probability with the data."""
+    run = _ChainRun.of(log_likelihoods, start_probs, transitions, lengths, n_threads)
+    total, path = run.evaluate("path")
+    return run.checked(total), path
+
+
+class _ChainRun(NamedTuple):
+    kernel: Any
+    logs: np.ndarray
+    chain: Any
+    bounds: np.ndarray
+    n_threads: int
+
+    @staticmethod
+    def of(logs: Any, start: Any, transitions: Any, lengths: Any, n_threads: Any) -> "_ChainRun":
+        logs = _matrix("log_likelihoods", logs)
+        n, K = logs.shape
+        if not n or K > MAX_STATES:
+            raise ValueError(
+                f"log_likelihoods needs a row, and at most {MAX_STATES} columns, but has the shape "
+                f"{logs.shape}."
+            )
+        start = as_laws("start_probs", start, (K,))
+        chain = chain_of(start, as_laws("transitions", transitions, (K, K)))
+        kernel = _native.kernels().Tabulated(np.ones(K))
+        return _ChainRun(kernel, logs, chain, as_bounds(lengths, n), _threads(n_threads))
+
+    def evaluate(self, what: str, out: Floats | None = None) -> tuple[float, Any]:
+        return _native.kernels().chain_evaluate(*self[:4], what, self.n_threads, None, out)[:2]
+
+    def checked(self, total: float) -> float:
+        if isfinite(total):
+            return total
+        if (bad := ~(self.logs.max(axis=1) < np.inf)).any():
+            raise ValueError(f"Row {bad.argmax()} of log_likelihoods has a NaN or +inf.")
+        row = np.isfinite(self.evaluate("scores")[1]).argmin()
+        raise ValueError(f"Row {row} is impossible in every state that the chain can be in there.")
 
 
 def _from_logs(name: str, a: Any, what: str, out: Any, n_threads: Any) -> tuple[float, Floats]:

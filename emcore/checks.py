@@ -9,6 +9,8 @@ import numpy as np
 
 #: What the kernels read in place, in any layout.
 DTYPES = tuple(np.dtype(code) for code in ("f8", "f4", "i8", "i4", "i2", "u2", "u1"))
+#: Of a hidden Markov chain. Each thread sums the square of this many vectors.
+MAX_STATES = 2048
 
 
 def name_column(names: Sequence[object] | None, j: int) -> str:
@@ -94,6 +96,38 @@ def as_proportions(name: str, value: Any, n_components: int) -> np.ndarray:
     if abs(weights.sum() - 1) > 1e-6:
         raise ValueError(f"{name} should be normalized, but sums to {weights.sum():.7g}.")
     return weights / weights.sum()
+
+
+def as_laws(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Probabilities that sum to 1 along the last axis."""
+    laws = as_floats(name, value, shape)
+    if laws.min() < 0:
+        place = np.argwhere(laws < 0)[0].tolist()
+        raise ValueError(f"{name}{place} is negative ({laws[tuple(place)]:g}).")
+    totals = laws.sum(axis=-1, keepdims=True)
+    if (errors := np.abs(totals - 1)).max() > 1e-5:
+        i = int(errors.argmax())
+        own = name if laws.ndim == 1 else f"Row {i} of {name}"
+        raise ValueError(f"{own} must sum to 1, but sums to {totals.flat[i]:.7g}.")
+    return laws / totals
+
+
+def as_bounds(lengths: Any, n_rows: int) -> np.ndarray:
+    """Where each sequence begins, and where the last one ends."""
+    if lengths is None:
+        return np.array([0, n_rows], np.intp)
+    if np.ndim(lengths) != 1 or not len(lengths):
+        raise ValueError(
+            f"lengths must list each sequence's rows, but has the shape {np.shape(lengths)}."
+        )
+    sizes = as_floats("lengths", lengths, (len(lengths),))
+    if (bad := (sizes < 1) | (sizes != np.rint(sizes))).any():
+        s = bad.argmax()
+        hint = " Responses go in y=." if len(sizes) == n_rows else ""
+        raise ValueError(f"lengths[{s}] is {sizes[s]:g}, but must be a whole number above 0.{hint}")
+    if sizes.sum() != n_rows:
+        raise ValueError(f"lengths add up to {sizes.sum():.0f}, but there are {n_rows} rows.")
+    return np.append(0, sizes.cumsum()).astype(np.intp)
 
 
 def check_setting(

@@ -25,7 +25,14 @@ class Table:
         self, X: Any, title: str = "X", n_threads: int = 1, extras: Mapping[str, Any] | None = None
     ) -> None:
         series = False
-        if isinstance(X, list | tuple | range):
+        #: If it is one column of ASCII symbols that came as a string: those.
+        self.letters: bytes | None = None
+        if isinstance(X, str | bytes) and X.isascii():
+            self.letters = X.encode() if isinstance(X, str) else X
+            X = np.frombuffer(self.letters, "S1")
+        elif isinstance(X, str | bytes):
+            X = np.array(list(X), object)
+        elif isinstance(X, list | tuple | range):
             X = _from_lists(X, title)
         elif not isinstance(X, np.ndarray) and not issparse(X):
             X = _wrapped(X, title)
@@ -75,6 +82,9 @@ class Table:
         """Some rows of a whole table, with their extras."""
         part = copy(self)
         part.source, part.n_rows, part.whole = self.source[rows, :], len(rows), part
+        vars(part).pop("_extra_arrays", None)
+        if self.letters is not None:
+            part.letters = part.source.tobytes()
         part.extras = {
             name: value if np.isscalar(value) else value[rows]
             for name, value in self._extra_arrays.items()
@@ -126,7 +136,8 @@ class Table:
 
     def factorize(self, j: int) -> tuple[list[Any], np.ndarray]:
         """The distinct values of a column, sorted, and each row's index in them, or -1."""
-        found, codes = _distinct(self.source[:, j])
+        column = self.source[:, j]
+        found, codes = _distinct(column if self.letters is None else column.astype("U1"))
         seen = [i for i, value in enumerate(found) if not _is_missing(value)]
         try:
             seen.sort(key=found.__getitem__)
@@ -201,7 +212,7 @@ def _distinct(column: Any) -> tuple[list[Any], np.ndarray]:
             return found, codes.fill_null(-1).to_numpy()
         if column.dtype.is_numeric() and not column.null_count():
             column = column.to_numpy()
-    if type(column) is np.ndarray and column.dtype.kind in "biuf":
+    if type(column) is np.ndarray and column.dtype.kind in "biufU":
         found, codes = np.unique(column, return_inverse=True)
         return found.tolist(), codes
     cells = column.to_list() if isinstance(column, nw.Series) else column.tolist()

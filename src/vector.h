@@ -87,17 +87,27 @@ INLINE vec load_unaligned(const real *p) {
         v_;                                                                 \
     })
 
-/* `gather` from p into `first`, and from p + 1 into `second`. */
-INLINE void gather_two(const real *p, ptrdiff_t step, vec *first, vec *second) {
+/* Two adjacent numbers for each lane, into `first` and `second`. They begin at p + at[lane] * step,
+ * or without `at`, at p + lane * step. */
+INLINE void pick_two(const real *p, const int32_t *at, ptrdiff_t step, vec *first, vec *second) {
+#define PAIR(i) (p + (at ? at[i] : (i)) * step)
 #if VEC_BYTES == 32 && !defined(EMCORE_FLOAT32)
-    vec even = _mm256_loadu2_m128d(p + 2 * step, p);
-    vec odd = _mm256_loadu2_m128d(p + 3 * step, p + step);
+    vec even = _mm256_loadu2_m128d(PAIR(2), PAIR(0));
+    vec odd = _mm256_loadu2_m128d(PAIR(3), PAIR(1));
     *first = _mm256_unpacklo_pd(even, odd);
     *second = _mm256_unpackhi_pd(even, odd);
 #else
-    *first = gather(p, step);
-    *second = gather(p + 1, step);
+    vec a = {0}, b = {0};
+    for (int i = 0; i < LANES; i++) a[i] = PAIR(i)[0], b[i] = PAIR(i)[1];
+    *first = a;
+    *second = b;
 #endif
+#undef PAIR
+}
+
+/* `gather` from p into `first`, and from p + 1 into `second`. */
+INLINE void gather_two(const real *p, ptrdiff_t step, vec *first, vec *second) {
+    pick_two(p, NULL, step, first, second);
 }
 
 INLINE double lane_sum(vec v) {
@@ -124,6 +134,41 @@ INLINE vec maximum(vec a, vec b) {
     return X86(max)(a, b);
 #else
     return if_greater(a, b, a, b);
+#endif
+}
+
+/* Gives b where either is NaN. */
+INLINE vec minimum(vec a, vec b) {
+#ifdef __SSE2__
+    return X86(min)(a, b);
+#else
+    return if_greater(b, a, a, b);
+#endif
+}
+
+/* `yes` in lane i if bit i is set, and `no` elsewhere. */
+INLINE vec if_bit(uint64_t bits, vec yes, vec no) {
+    vec_bits each;
+    for (int i = 0; i < LANES; i++) each[i] = (lane_bits)1 << i;
+    vec_bits mask = (vec_bits)((each & (lane_bits)bits) == each);
+    return (vec)((mask & (vec_bits)yes) | (~mask & (vec_bits)no));
+}
+
+/* Makes this thread treat subnormal numbers as 0: on x86, each can cost a hundred cycles.
+ * Returns the mode to restore. */
+INLINE unsigned flush_subnormals(void) {
+#ifdef __SSE2__
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | 0x8040);
+    return mode;
+#else
+    return 0;
+#endif
+}
+
+INLINE void restore_mode(unsigned mode) {
+#ifdef __SSE2__
+    _mm_setcsr(mode);
 #endif
 }
 

@@ -92,7 +92,7 @@ def test_the_gradient_matches_differences(name, prior, noise):
         return
     fitted = rough_fit(case, noise=noise, prior="auto", accelerate=False)
     table = fitted._table(fitted.family_, case.X, case.y, case.per_row)
-    family, data = fitted._read(fitted.family_, table, None)
+    family, data = fitted._weighted(fitted.family_, table, None)
     model = mixture.Mixture(*constrained(family, Survey(data), 2, None, prior, {}))
     values = fitted.params_
     params = model.build(values.pop("weights"), values)

@@ -58,7 +58,7 @@ def state(params, k):
 
 def prepared(family, X, K):
     model = Mixture(family, K)
-    family, data = model._read(family, model._table(family, X, None, {}), None)
+    family, data = model._weighted(family, model._table(family, X, None, {}), None)
     return family.adapt(Survey(data), K), data
 
 

@@ -147,7 +147,7 @@ class Race:
 
     def best(self) -> Climb:
         if self.leader is None:
-            raise Collapse(str(self.failure))
+            raise self.failure or Collapse("there was no start")
         return self.leader
 
     def restarts(self) -> list[Restart]:

@@ -10,6 +10,7 @@ from emcore.checks import as_floats, check_setting
 from emcore.em.stopping import Stopping
 from emcore.estimators import constraints, filling, inputs
 from emcore.estimators.core import MixtureCore, total_log_likelihood
+from emcore.estimators.diagnostics import concerns
 from emcore.execute.memory import MemoryRows
 from emcore.families.base import Family
 from emcore.families.contract import Values
@@ -144,7 +145,7 @@ class BaseMixture(MixtureCore):
     def _n_parameters(self) -> int:
         family, params = self._described()
         K = len(params.weights) - family.n_noise
-        return constraints.count_parameters(family, K) - self._n_held
+        return len(params.weights) - 1 + constraints.count_family(family, K) - self._n_held
 
     def _check_settings(self) -> Stopping:
         check_setting("algorithm", self.algorithm, also=ALGORITHMS)
@@ -172,7 +173,8 @@ class BaseMixture(MixtureCore):
         n_init = None if self.n_init == "auto" else int(self.n_init)
         with self._running() as progress:
             fit = fit_mixture(problem, n_init, stopping, self.accelerate, progress)
-        self._warn(fit, stopping, look_for_strays="means" not in problem.given)
+        found = concerns(fit, look_for_strays="means" not in problem.given)
+        self._warn(fit.climb, problem.model.family, stopping, found)
         return fit
 
     def _record(self, fit: Fit) -> None:

@@ -10,6 +10,7 @@ from emcore.em.stopping import INTERRUPTED, Iteration, Stopping
 from emcore.estimators import initial, inputs
 from emcore.estimators.blas import one_blas_thread
 from emcore.estimators.core import total_log_likelihood
+from emcore.estimators.diagnostics import concerns
 from emcore.estimators.gaussian_core import GaussianCore
 from emcore.execute.rows import Output
 from emcore.families.gaussians import Gaussians
@@ -218,7 +219,8 @@ class BayesianGaussianMixture(GaussianCore):
                 model = BayesianMixture(model.plain.gaussian, prior, K)
         count = len(used.weights)
         fit = Fit(best, used, restarts, np.zeros(count, bool), Soundness(model.plain, survey, 1))
-        self._warn(fit, stopping, look_for_strays=start is None)
+        found = concerns(fit, look_for_strays=start is None)
+        self._warn(fit.climb, fit.judge.model.family, stopping, found)
         return fit, model
 
     def _publish_beliefs(self, prior: Prior, posterior: Posterior) -> None:

@@ -13,9 +13,18 @@ from emcore.families.contract import Held, Scales, Values
 from emcore.families.domains import PROBABILITY
 from emcore.models.proportions import Proportions
 
+#: A mixture's parameters beside its family's.
+WEIGHTS = ("weights",)
+Names = tuple[str, ...]
 
-def check_names(title: str, names: Collection[Any], family: Family) -> None:
-    known = ["weights", *family.shapes(1)]
+
+def check_mapping(title: str, values: Any) -> None:
+    if not isinstance(values, Mapping):
+        raise ValueError(f"{title} must be a dict of values by parameter, but is {values!r}.")
+
+
+def check_names(title: str, names: Collection[Any], family: Family, own: Names = WEIGHTS) -> None:
+    known = [*own, *family.shapes(1)]
     for name in names:
         if name not in known:
             raise ValueError(f"{title} names {name!r}, but the parameters are {known}.")
@@ -30,8 +39,7 @@ def read_value(family: Family, name: str, value: Any, K: int, title: str) -> np.
 
 
 def read_values(family: Family, values: Any, K: int, title: str) -> Values:
-    if not isinstance(values, Mapping):
-        raise ValueError(f"{title} must be a dict of values by parameter, but is {values!r}.")
+    check_mapping(title, values)
     check_names(title or "A keyword", values, family)
     return {
         name: read_value(family, name, value, K, f"{title}[{name!r}]" if title else name)
@@ -44,13 +52,8 @@ def constrained(
 ) -> tuple[Family, Proportions]:
     if fixed is None and prior is None:
         return family, Proportions()
-    held = _read_fixed(family, fixed, K, start)
-    if isinstance(prior, str) and prior == "auto":
-        prior = {"weights": 2.0} | family.weak_prior(scales, K)
-    elif not isinstance(prior, Mapping | None):
-        raise ValueError(f"prior must be None, 'auto' or a dict by parameter, but is {prior!r}.")
-    prior = dict(prior or {})
-    check_names("prior", prior, family)
+    held = _read_fixed(family, fixed_values(fixed, family, start, WEIGHTS), K)
+    prior = prior_values(prior, family, scales, K, WEIGHTS)
     pseudo = None
     if "weights" in prior:
         shape = (K + family.n_noise,)
@@ -59,10 +62,23 @@ def constrained(
     return family.constrain(held, prior, K), proportions
 
 
-def _read_fixed(family: Family, fixed: Any, K: int, start: Values) -> dict[str, Held]:
+def prior_values(prior: Any, family: Family, scales: Scales, K: int, own: Names) -> dict[str, Any]:
+    if isinstance(prior, str) and prior == "auto":
+        # One more row for each component; or for each state, one more start and move in all.
+        concentration = 2.0 if own == WEIGHTS else 1 + 1 / K
+        return dict.fromkeys(own, concentration) | family.weak_prior(scales, K)
+    if not isinstance(prior, Mapping | None):
+        raise ValueError(f"prior must be None, 'auto' or a dict by parameter, but is {prior!r}.")
+    check_names("prior", prior or (), family, own)
+    return dict(prior or {})
+
+
+def fixed_values(
+    fixed: Any, family: Family, start: Mapping[str, Any], own: Names
+) -> Mapping[str, Any]:
     if isinstance(fixed, str | list | tuple | set):
         names = [fixed] if isinstance(fixed, str) else fixed
-        check_names("fixed", names, family)
+        check_names("fixed", names, family, own)
         for name in names:
             if name not in start:
                 raise ValueError(
@@ -72,9 +88,13 @@ def _read_fixed(family: Family, fixed: Any, K: int, start: Values) -> dict[str, 
         fixed = {name: start[name] for name in names}
     if not isinstance(fixed, Mapping | None):
         raise ValueError(f"fixed must be a dict of values or a list of names, but is {fixed!r}.")
-    check_names("fixed", fixed or (), family)
+    check_names("fixed", fixed or (), family, own)
+    return fixed or {}
+
+
+def _read_fixed(family: Family, fixed: Mapping[str, Any], K: int) -> dict[str, Held]:
     held = {}
-    for name, value in (fixed or {}).items():
+    for name, value in fixed.items():
         size, title = K + family.n_noise * (name == "weights"), f"fixed[{name!r}]"
         if not isinstance(value, Mapping):
             held[name] = Held(np.ones(size, bool), read_value(family, name, value, K, title))
@@ -105,9 +125,10 @@ def _read_some(family: Family, name: str, values: Mapping[Any, Any], K: int, tit
     return Held(mask, whole)
 
 
-def count_parameters(family: Family, K: int) -> int:
-    each = (family.n_free(name) * (1 if family.is_shared(name) else K) for name in family.shapes(K))
-    return K + family.n_noise - 1 + sum(each)
+def count_family(family: Family, K: int) -> int:
+    return sum(
+        family.n_free(name) * (1 if family.is_shared(name) else K) for name in family.shapes(K)
+    )
 
 
 def count_held(family: Family, proportions: Proportions) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from emcore.em.stopping import INTERRUPTED
 from emcore.execute.rows import CHUNK_ROWS, Rows
 from emcore.families.spurious import ample_rows, redundancy_notes
 from emcore.models.fitting import Fit
@@ -25,6 +26,7 @@ class FitWarning(UserWarning):
 def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
     """Looking for stray rows takes one more pass over the data."""
     if isinstance(fit.judge, Soundness):
+        look_for_strays &= fit.climb.stop_reason not in INTERRUPTED
         yield from _gaussian_concerns(fit, fit.judge, look_for_strays)
     else:
         yield from fit.judge.model.family.notes

@@ -1,16 +1,14 @@
 """A mixture of any family."""
 
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
-from emcore import _native
-from emcore.checks import as_weights, check_flag, check_setting
+from emcore.checks import as_weights, check_flag
 from emcore.em.stopping import Iteration
-from emcore.estimators import constraints, filling, inputs
+from emcore.estimators import constraints, inputs
+from emcore.estimators.any_family import AnyFamily
 from emcore.estimators.base import BaseMixture
 from emcore.estimators.blas import one_blas_thread
 from emcore.estimators.schema import Schema
@@ -23,15 +21,8 @@ from emcore.models.mixture import MixtureParams
 from emcore.models.survey import Survey
 from emcore.table import Table
 
-#: Attributes of a fit, which no parameter may hide.
-TAKEN_NAMES = {
-    "converged", "degenerate", "family", "feature_names_in", "history", "log_likelihood",
-    "lower_bound", "lower_bounds", "n_e_steps", "n_features_in", "n_iter", "restarts",
-    "stop_reason", "weights",
-}  # fmt: skip
 
-
-class Mixture(BaseMixture):
+class Mixture(AnyFamily, BaseMixture):
     """A mixture of components from one of `emcore.families`, or from a family of your own.
 
     Parameters
@@ -70,7 +61,7 @@ class Mixture(BaseMixture):
     -1989.946
     """
 
-    _schema: Schema | None = None
+    _own_names = ("weights",)
     #: The settings that `family_` came from.
     _origin: tuple[str, bool] | None = None
 
@@ -119,19 +110,11 @@ class Mixture(BaseMixture):
     def from_parameters(cls, family: Family, weights: Any, **params: Any) -> Self:
         """A model that is ready for use, such as `from_parameters(Poisson(), w, rates=[1, 5])`."""
         model = cls(family, np.size(weights))
-        model._check_family()
-        if not params:
-            raise ValueError("Give the family's parameters by name, such as rates=[1, 5].")
-        family = family.infer(params)
-        _check_names(family)
-        for name in family.shapes(1).keys() - params.keys():
-            raise ValueError(f"The parameter {name!r} is missing.")
+        family, schema = model._inferred(params)
         values = constraints.read_values(
             family, {"weights": weights} | params, model.n_components, ""
         )
-        labels = list(dict.fromkeys(family.inputs() + (family.columns or []) + family.references()))
-        named = family.picks_columns and any(isinstance(label, str) for label in labels)
-        model._publish(family, values, Schema(labels, True) if named else None)
+        model._publish(family, values, schema)
         return model
 
     @one_blas_thread()
@@ -161,11 +144,11 @@ class Mixture(BaseMixture):
         table = self._table(family, X, y, per_row)
         if resumed and self._schema:
             self._schema.match(table, family)
-        family, data = self._read(family, table, sample_weight)
+        family, data = self._weighted(family, table, sample_weight)
         K, survey = self._check_size(data), Survey(data)
         data.labels = inputs.as_labels(labels, data.n_rows, K + family.n_noise)
         family = family.adapt(survey, K)
-        _check_names(family)
+        self._check_names(family)
         if resumed:
             given = constraints.read_values(family, self.params_, K, "warm_start's params_")
         else:
@@ -203,93 +186,22 @@ class Mixture(BaseMixture):
         A regression draws one response for each row of predictors in `X`. `trials=` gives a
         binomial's or multinomial's totals. The rows are a data frame if the fitted ones were.
         """
-        family, (weights, components) = self._described()
-        check_setting("n_samples", n_samples, Integral, 1, also=[None])
-        n = n_samples or (np.shape(per_row.get("trials", 1)) or (1,))[0]
-        table = self._table(family, np.empty((n, 0)) if X is None else X, None, per_row)
-        schema = self._schema or Schema(family.columns or [], family.picks_columns)
-        schema.match_inputs(table, family)
-        if n_samples not in (None, table.n_rows):
-            raise ValueError(f"n_samples is {n_samples}, but X has {table.n_rows} rows.")
+        table, (weights, components) = self._inputs(n_samples, X, per_row), self._described()[1]
         rng = inputs.as_generator(self.random_state)
         labels = rng.choice(len(weights), table.n_rows, p=weights)
-        blank = np.full((table.n_rows, family.d), np.nan)
-        drawn = family.draw(table, blank, components, labels, rng)
-        if np.isnan(drawn).any():
-            row = np.isnan(drawn).any(axis=1).argmax()
-            raise ValueError(f"Row {row} cannot be drawn: a predictor or its trials are missing.")
-        names = family.columns or list(range(drawn.shape[1]))
-        columns = dict(zip(names, family.decode(drawn), strict=True))
-        if family.models_y:
-            return filling.as_output(columns, None)[:, 0 if family.d == 1 else slice(None)], labels
-        order = [name for name in schema.labels if name in columns] or names
-        return filling.as_output({name: columns[name] for name in order}, schema.backend), labels
-
-    @property
-    def params_(self) -> Values:
-        self._check_fitted()
-        return {name: getattr(self, f"{name}_") for name in ("weights", *self.family_.shapes(1))}
-
-    @property
-    def categories_(self) -> dict[Any, list[Any]]:
-        """Of each categorical column, in the order of its probabilities."""
-        self._check_fitted()
-        return self.family_.categories_by_column()
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "family_" in vars(self)
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                "This Mixture instance is not fitted yet. Call 'fit' first, or use "
-                "Mixture.from_parameters."
-            )
-
-    def _check_family(self) -> None:
-        if not isinstance(self.family, Family):
-            raise ValueError(
-                f"family must be an instance, such as emcore.families.Poisson(), but is "
-                f"{self.family!r}."
-            )
-        self.family.check_declarations()
-
-    def _publish(self, family: Family, values: Values, schema: Schema | None) -> None:
-        for name in self.params_ if self.__sklearn_is_fitted__() else ():
-            delattr(self, f"{name}_")
-        self.family_ = family
-        for name, value in values.items():
-            setattr(self, f"{name}_", np.array(value))
-        self._schema = schema
-        self.__dict__.pop("feature_names_in_", None)
-        if schema is not None:
-            self.n_features_in_ = len(schema.labels)
-            if all(isinstance(label, str) for label in schema.labels):
-                self.feature_names_in_ = np.array(schema.labels, object)
-
-    def _matched(self, X: Any, y: Any, per_row: Mapping[str, Any]) -> Table:
-        self._check_fitted()
-        table = self._table(self.family_, X, y, per_row)
-        if self._schema is not None:
-            self._schema.match(table, self.family_)
-        return table
+        return self._drawn(table, components, labels, rng), labels
 
     def _table(self, family: Family, X: Any, y: Any, per_row: Mapping[str, Any]) -> Table:
-        check_setting("n_threads", self.n_threads, Integral, 1, also=[None])
-        for name, value in per_row.items():
-            if name not in family.extras and value is not None:
-                hint = " Name the column in its part." if family.picks_columns else ""
-                raise TypeError(f"{family!r} takes no {name}=.{hint}")
-        extras = {"y": y if family.models_y else None, **per_row}
-        return Table(X, "X", _native.thread_count(self.n_threads), extras)
+        if isinstance(X, str | bytes):
+            # Perhaps the name of a file, which must not be taken for a column of letters.
+            raise ValueError("X must be an array, a list, a series or a data frame, not a string.")
+        return super()._table(family, X, y, per_row)
 
-    def _read(self, family: Family, table: Table, sample_weight: Any) -> tuple[Family, MemoryRows]:
-        if not (table.n_rows and table.labels):
-            raise ValueError(f"X has {table.n_rows} rows and {len(table.labels)} columns.")
-        table.weights = weights = as_weights(sample_weight, table.n_rows)
-        family, values, base = family.read(table)
-        names = family.columns if values.shape[1] == family.d else None
-        return family, MemoryRows(values, weights, names, table.n_threads, base=base)
+    def _weighted(
+        self, family: Family, table: Table, sample_weight: Any
+    ) -> tuple[Family, MemoryRows]:
+        table.weights = as_weights(sample_weight, table.n_rows) if table.n_rows else None
+        return self._read(family, table)
 
     def _params(self, family: Family) -> MixtureParams:
         K = np.size(self.weights_) - family.n_noise
@@ -303,7 +215,7 @@ class Mixture(BaseMixture):
         self, X: Any, y: Any, per_row: Mapping[str, Any], sample_weight: Any = None
     ) -> tuple[Rows, MixtureParams]:
         table = self._matched(X, y, per_row)
-        family, data = self._read(self.family_, table, sample_weight)
+        family, data = self._weighted(self.family_, table, sample_weight)
         return data, self._params(family)
 
     def _described(self) -> tuple[Family, MixtureParams]:
@@ -323,9 +235,3 @@ class Mixture(BaseMixture):
         )
         model._publish(family.infer(values), {"weights": weights} | values, schema)
         return model
-
-
-def _check_names(family: Family) -> None:
-    for name in family.shapes(1):
-        if name in TAKEN_NAMES or hasattr(Mixture, f"{name}_"):
-            raise ValueError(f"A Mixture has its own {name}_. Rename that parameter of {family!r}.")

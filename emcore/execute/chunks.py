@@ -13,6 +13,8 @@ import numpy as np
 from emcore import _native
 from emcore.em.protocols import Collapse
 from emcore.execute.rows import Output
+from emcore.families.contract import Sums
+from emcore.families.panels import for_kernels
 
 if TYPE_CHECKING:
     from emcore.execute.memory import MemoryRows
@@ -41,16 +43,22 @@ def accumulate(
         )
         _check(part, logs, rows, components)
         if moments:
-            with np.errstate(all="ignore"):
-                arrays += _as_sums(components.family.statistics(X, resp, components))
-        total += part
-        if sums is not None and list(map(np.shape, sums)) != list(map(np.shape, arrays)):
-            raise TypeError(
-                f"{components.family!r}.statistics must return sums over the rows, whose shapes "
-                "do not depend on their number."
-            )
-        sums = arrays if sums is None else tuple(map(np.add, sums, arrays))
+            arrays += _sums(X, resp, components)
+        total, sums = total + part, _added(sums, arrays, components)
     return total, sums or ()
+
+
+def statistics(data: "MemoryRows", resp: np.ndarray, components: Any) -> tuple[np.ndarray, ...]:
+    """The family's sums under any weighted responsibilities."""
+    module, K, sums = _native.kernels(), resp.shape[1], None
+    kernel = components.kernel(module, np.ones(K), data.values, data.gaps)
+    if kernel is not None:
+        matrix = for_kernels(data.values)
+        return module.accumulate_given(kernel, matrix, resp, data.n_threads)[1][1:]
+    for rows in _slices(data, K):
+        X = data.values[rows].astype(float)
+        sums = _added(sums, _sums(X, resp[rows], components), components)
+    return sums or ()
 
 
 def evaluate(
@@ -64,12 +72,16 @@ def evaluate(
     return 0.0, out
 
 
+def _slices(data: "MemoryRows", K: int) -> Iterator[slice]:
+    step = max(MIN_ROWS, CHUNK_CELLS // (K * data.n_columns))
+    return (slice(start, start + step) for start in range(0, data.n_rows, step))
+
+
 def _chunks(
     data: "MemoryRows", K: int, components: Any
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    family, step = components.family, max(MIN_ROWS, CHUNK_CELLS // (K * data.n_columns))
-    for start in range(0, data.n_rows, step):
-        rows = slice(start, start + step)
+    family = components.family
+    for rows in _slices(data, K):
         X = data.values[rows].astype(float)
         with np.errstate(all="ignore"):
             logs = np.asarray(family.log_density(X, components), dtype=float)
@@ -81,7 +93,18 @@ def _chunks(
         yield rows, X, logs
 
 
-def _as_sums(statistics: Any) -> tuple[np.ndarray, ...]:
+def _added(sums: Sums | None, arrays: Sums, components: Any) -> Sums:
+    if sums is not None and list(map(np.shape, sums)) != list(map(np.shape, arrays)):
+        raise TypeError(
+            f"{components.family!r}.statistics must return sums over the rows, whose shapes "
+            "do not depend on their number."
+        )
+    return arrays if sums is None else tuple(map(np.add, sums, arrays))
+
+
+def _sums(X: np.ndarray, resp: np.ndarray, components: Any) -> Sums:
+    with np.errstate(all="ignore"):
+        statistics = components.family.statistics(X, resp, components)
     if not isinstance(statistics, tuple | list):
         raise TypeError(
             f"statistics must return a tuple of arrays, not {type(statistics).__name__}. "

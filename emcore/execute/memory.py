@@ -77,8 +77,7 @@ class MemoryRows(Rows):
                     seed,
                 )
             if isfinite(total) and (not single or np.isfinite(arrays[-1]).all()):
-                base = 0.0 if self.base is None else self._base_total
-                return Stats(total + base, self.total_weight, arrays)
+                return Stats(total + self.base_total, self.total_weight, arrays)
             single = self._fall_back(single)
 
     def evaluate(
@@ -136,8 +135,9 @@ class MemoryRows(Rows):
         return part
 
     @cached_property
-    def _base_total(self) -> float:
-        assert self.base is not None
+    def base_total(self) -> float:
+        if self.base is None:
+            return 0.0
         return float((self.base if self.weights is None else self.base * self.weights).sum())
 
     @cached_property
@@ -156,6 +156,6 @@ class MemoryRows(Rows):
             self._refuse()
         return False
 
-    def _check_values(self) -> None:
+    def check_values(self) -> None:
         if isinstance(self.values, np.ndarray | Panels):
             check_finite(self.values, self.names, gaps=True)

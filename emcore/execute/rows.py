@@ -64,8 +64,8 @@ class Rows(ABC):
         self.total_weight = float(self.n_rows if weights is None else weights.sum())
         #: Of a subset, the rows that it came from: errors name a place in those.
         self.whole: Rows | None = None
-        # Divides the weights, to keep them in float32's range. A power of two, to be exact.
-        self._scale = 1.0 if weights is None else ldexp(1.0, frexp(weights.max())[1])
+        # Divides the weights, to keep them in float32's range.
+        self._scale = scale_of(weights)
 
     def each_weight(self) -> np.ndarray:
         """`weights`, written out even if all are 1."""
@@ -102,18 +102,23 @@ class Rows(ABC):
         return self
 
     @abstractmethod
-    def _check_values(self) -> None:
+    def check_values(self) -> None:
         """`check_finite` on all rows."""
 
     def _refuse(self) -> NoReturn:
         """The kernels carry a bad value into their result, so good data is never scanned."""
         if self.whole is not None:
             self.whole._refuse()
-        self._check_values()
+        self.check_values()
         raise ValueError(
             "X holds values so far from every component that their squared distance overflows "
             "float64. Rescale the columns or drop those rows."
         )
+
+
+def scale_of(weights: np.ndarray | None) -> float:
+    """No weight exceeds it. It is a power of two, so that dividing by it is exact."""
+    return 1.0 if weights is None else ldexp(1.0, frexp(weights.max())[1])
 
 
 def draw_rows(

@@ -11,6 +11,7 @@ from emcore.families.reading import Support
 if TYPE_CHECKING:
     from emcore.families.binomial import Bernoulli, Binomial
     from emcore.families.categorical import Categorical
+    from emcore.families.dna import DNA
     from emcore.families.exponential import Exponential
     from emcore.families.gamma import Gamma
     from emcore.families.linear_regression import LinearRegression
@@ -28,6 +29,7 @@ _HOMES = {
     "Bernoulli": "binomial",
     "Binomial": "binomial",
     "Categorical": "categorical",
+    "DNA": "dna",
     "Exponential": "exponential",
     "Gamma": "gamma",
     "LinearRegression": "linear_regression",
@@ -42,6 +44,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "DNA",
     "NONNEGATIVE",
     "POSITIVE",
     "PROBABILITY",

@@ -123,6 +123,10 @@ class Family(Columns):
             held=held, prior={name: self.check_prior(name, prior[name], K) for name in prior}
         )
 
+    def strictly(self) -> Self:
+        """A copy in which a probability of 0 rules a state out, if the family can offer that."""
+        return self
+
     def check_prior(self, name: str, value: Any, K: int) -> Any:
         raise ValueError(f"{self!r} has no conjugate prior for {name!r}.")
 

@@ -10,15 +10,16 @@ from scipy.sparse import csr_array
 
 from emcore.checks import name_column
 from emcore.families.codes import small_codes, starts_of
-from emcore.families.compiled import WithShares, ratio, safe_log, shape_of
+from emcore.families.compiled import WithShares, log_of, ratio, safe_log, shape_of
 from emcore.families.contract import Encoded, Scales, Sums, Values
 
 if TYPE_CHECKING:
     from emcore.table import Table
 
 MAX_CATEGORIES = 50_000
-#: Whole numbers up to this are read in place.
-MAX_DIRECT = 63
+#: Whole numbers up to this are read in place, and in a single column up to this.
+MAX_DIRECT, DIRECT_ENTRIES = 63, 4095
+GAP = 2**16 - 1
 
 
 class Categorical(WithShares):
@@ -32,6 +33,10 @@ class Categorical(WithShares):
     #: column's entries begin, and the entry of each category, column after column.
     starts: np.ndarray
     entries: np.ndarray
+    #: Other labels for its categories; None stands for a missing value.
+    aliases: Mapping[Any, Any] = {}
+    #: Whether a probability of 0 counts as exactly that.
+    is_strict = False
 
     def __init__(self, categories: Sequence[Sequence[Any]] | None = None) -> None:
         lists = () if categories is None else categories
@@ -55,19 +60,36 @@ class Categorical(WithShares):
     def read(self, table: "Table") -> Encoded:
         d, family = len(table.labels), self.seeing(table)
         if self.categories is not None and len(self.categories) != d:
-            raise ValueError(f"categories has {len(self.categories)} lists for {d} columns.")
-        X = table.numbers() if table.is_numeric() else None
-        present = None if X is None else small_codes(X, MAX_DIRECT, table.n_threads)
-        if present is not None:
-            found = [np.flatnonzero(row).tolist() for row in present]
-            levels = self.levels or found
-            allowed = set(range(MAX_DIRECT + 1))
-            if all(a and set(a) <= set(b) <= allowed for a, b in zip(found, levels, strict=True)):
-                size = int(max(map(max, levels))) + 1
-                return Encoded(family._coded(levels, levels, [size] * d), X)
+            raise ValueError(
+                f"{self!r} has categories for {len(self.categories)} columns, not {d}."
+            )
+        if table.is_numeric() and (found := self._direct(X := table.numbers(), table.n_threads)):
+            size = int(max(map(max, found))) + 1
+            return Encoded(family._coded(found, found, [size] * d), X)
         levels, X = family._indices(table)
         codes = [list(range(len(own))) for own in levels]
-        return Encoded(family._coded(levels, codes, [len(own) for own in levels]), X)
+        family = family._coded(levels, codes, [len(own) for own in levels])
+        learning = self.categories is None and table.letters is not None
+        return Encoded(family.using(notes=_letter_notes(levels[0]) if learning else ()), X)
+
+    def _direct(self, X: np.ndarray, n_threads: int) -> list[list[Any]] | None:
+        """The categories, if the numbers in `X` can serve as codes with no copy."""
+        levels, most = self.levels, max(MAX_DIRECT, DIRECT_ENTRIES // X.shape[1] ** 2)
+        if (
+            levels
+            and X.dtype.kind in "iu"
+            and levels == [list(range(len(levels[0])))] * len(levels)
+        ):
+            # A negative number is a large one without its sign.
+            return levels if X.view(f"u{X.itemsize}").max() < len(levels[0]) <= 2**15 else None
+        present = small_codes(X, most, n_threads)
+        found = [] if present is None else [np.flatnonzero(row).tolist() for row in present]
+        levels = levels or found
+        pairs = zip(found, levels, strict=False)
+        fits = all(
+            own and set(own) <= set(known) and _are_codes(known, most) for own, known in pairs
+        )
+        return levels if found and fits else None
 
     def _coded(self, levels: list[list[Any]], codes: list[list[int]], sizes: list[int]) -> Self:
         for j, own in enumerate(levels):
@@ -86,26 +108,53 @@ class Categorical(WithShares):
 
     def _indices(self, table: "Table") -> tuple[list[list[Any]], np.ndarray]:
         """The categories, and each cell's index among them. A gap has the largest index of all."""
+        if table.letters is not None:
+            return self._letter_indices(table, table.letters)
         levels, X = self.levels, np.empty((table.n_rows, len(table.labels)), np.uint16, order="F")
         for j in range(X.shape[1]):
             found, at = table.factorize(j)
             if self.categories is None:
                 levels.append(found)
-            if not 0 < len(levels[j]) <= MAX_CATEGORIES:
-                raise ValueError(
-                    f"X has {len(levels[j]):,} categories in {name_column(table.labels, j)}, but "
-                    f"Categorical needs from 1 to {MAX_CATEGORIES:,}."
-                )
-            index = dict(zip(levels[j], range(len(levels[j])), strict=True))
-            for i, value in enumerate(found):
-                if value not in index:
-                    raise ValueError(
-                        f"X has {value!r} in {table.place(int(np.argmax(at == i)), j)}, which is "
-                        "none of that column's categories. Make it missing, or list it in "
-                        "Categorical(categories=...)."
-                    )
-            X[:, j] = np.array([*map(index.get, found), 2**16 - 1], np.uint16)[at]
+            places = self._places(table, j, levels[j], dict(enumerate(found)), at)
+            X[:, j] = np.array([*places, GAP], np.uint16)[at]
         return levels, X
+
+    def _letter_indices(self, table: "Table", letters: bytes) -> tuple[list[list[Any]], np.ndarray]:
+        """With one byte for each row, since a genome has billions."""
+        at = table.source.view(np.uint8)
+        present = small_codes(at, 127, table.n_threads)
+        assert present is not None
+        found = {code: chr(code) for code in np.flatnonzero(present).tolist()}
+        levels = self.levels or [list(found.values())]
+        new = np.zeros(256, np.uint16)
+        new[list(found)] = self._places(table, 0, levels[0], found, at)
+        if len(levels[0]) > 255:
+            return levels, new[at]
+        codes = letters.translate(new.astype(np.uint8).tobytes())
+        return levels, np.frombuffer(codes, np.uint8)[:, None]
+
+    def _places(
+        self, table: "Table", j: int, levels: list[Any], found: dict[int, Any], at: np.ndarray
+    ) -> list[int]:
+        """Of each label among the categories. `found` has the labels by their codes in `at`."""
+        if not 0 < len(levels) <= MAX_CATEGORIES:
+            raise ValueError(
+                f"X has {len(levels):,} categories in {name_column(table.labels, j)}, but "
+                f"Categorical needs from 1 to {MAX_CATEGORIES:,}."
+            )
+        index = dict(zip(levels, range(len(levels)), strict=True)) | {None: GAP}
+        for code, label in found.items():
+            if self.aliases.get(label, label) not in index:
+                raise ValueError(
+                    f"X has {label!r} in {table.place(int(np.argmax(at == code)), j)}, which is "
+                    "none of that column's categories. Make it missing, or list it in "
+                    "Categorical(categories=...)."
+                )
+        return [index[self.aliases.get(label, label)] for label in found.values()]
+
+    def strictly(self) -> Self:
+        # With several columns, each state could be ruled out by another one.
+        return self.using(is_strict=self.d == 1)
 
     def infer(self, values: Mapping[str, Any]) -> Self:
         shape = shape_of(values, "probs")
@@ -130,7 +179,8 @@ class Categorical(WithShares):
         self, module: ModuleType, weights: np.ndarray, params: Any, X: Any, gaps: bool
     ) -> Any:
         table = np.zeros((len(weights), self.starts[-1]))
-        table[:, self.entries] = safe_log(params["probs"][:, self.real])
+        probs = params["probs"][:, self.real]
+        table[:, self.entries] = log_of(probs) if self.is_strict else safe_log(probs)
         return module.Codes(weights, table, self.starts)
 
     def guess(self, K: int) -> Values:
@@ -158,7 +208,7 @@ class Categorical(WithShares):
 
     def outcomes(self, table: "Table") -> np.ndarray:
         X = self._indices(table.select(self.columns or ()))[1]
-        return np.where(X < MAX_CATEGORIES, X, np.nan)
+        return np.where(self.real.sum(axis=1) > X, X, np.nan)
 
     def decode(self, Y: np.ndarray) -> list[np.ndarray]:
         columns = []
@@ -201,3 +251,19 @@ class Categorical(WithShares):
 
 def _plain(levels: Any) -> list[Any]:
     return levels.tolist() if hasattr(levels, "tolist") else list(levels)
+
+
+def _are_codes(levels: list[Any], most: int) -> bool:
+    return all(isinstance(n, int | float) and 0 <= n <= most and n == int(n) for n in levels)
+
+
+def _letter_notes(levels: list[str]) -> list[str]:
+    letters = set(levels)
+    if letters & set("\r\n"):
+        return ["X has line breaks, which count as symbols. Join its lines if they are not."]
+    if len(letters) > 4 and letters <= set("ACGTUNacgtun"):
+        return [
+            f"Each of {''.join(levels)!r} counts as a symbol of its own. For nucleotides, "
+            "emcore.families.DNA() ignores case and takes N as missing."
+        ]
+    return []

@@ -96,6 +96,11 @@ def safe_log(values: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(values, TINY))
 
 
+def log_of(probabilities: np.ndarray) -> np.ndarray:
+    out = np.full(probabilities.shape, -np.inf)
+    return np.log(probabilities, out=out, where=probabilities > 0)
+
+
 def ratio(top: np.ndarray, bottom: np.ndarray, otherwise: Any = 0.0) -> np.ndarray:
     good = bottom > EMPTY
     return np.where(good, top / np.where(good, bottom, 1), otherwise)

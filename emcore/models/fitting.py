@@ -67,8 +67,8 @@ def fit_mixture(
 ) -> Fit:
     """Search, unless `n_init` or given parameters say what to do. Raises Collapse if all fail."""
     survey, data = problem.survey, problem.survey.data
-    problem, judge = _judged(problem, probe=not problem.given and stopping.max_iter > 0)
-    model, explorer = problem.model, _explorer(problem, judge)
+    problem, judge = judged(problem, probe=not problem.given and stopping.max_iter > 0)
+    model, explorer = problem.model, explorer_of(problem, judge)
 
     def new_race(rows: Executor, large: bool = False) -> Race:
         unit = survey.row_weight if rows is data else data.total_weight / rows.n_rows
@@ -91,7 +91,7 @@ def fit_mixture(
             n_init = STOCHASTIC_STARTS
         if n_init is not None and not model.stochastic:
             race.standing = _as_reported
-        run_each(race, _starts(problem, explorer, n_init or 1), stopping)
+        run_each(race, starts_of(problem, explorer, n_init or 1), stopping)
         if type(model) is Mixture:
             leave_saddle(race, explorer.nudges, stopping)
 
@@ -113,7 +113,7 @@ def _as_reported(climb: Climb) -> float:
     return climb.history[-2 if behind else -1]
 
 
-def _explorer(problem: Problem, judge: Judge) -> MixtureExplorer:
+def explorer_of(problem: Problem, judge: Judge) -> MixtureExplorer:
     labelled = problem.survey.data.labels is not None
     if isinstance(judge, Soundness) and type(problem.model) is Mixture and not labelled:
         return GaussianExplorer(problem.gaussian_starts(), judge)
@@ -121,7 +121,7 @@ def _explorer(problem: Problem, judge: Judge) -> MixtureExplorer:
     return FamilyExplorer(judge, problem.rng, only)
 
 
-def _starts(problem: Problem, explorer: MixtureExplorer, count: int) -> list[Proposal]:
+def starts_of(problem: Problem, explorer: MixtureExplorer, count: int) -> list[Proposal]:
     model, given, data = problem.model, problem.given, problem.survey.data
     make: Callable[[], MixtureParams]
     if given.keys() >= {"weights", *model.family.shapes(1)}:
@@ -140,7 +140,7 @@ def _starts(problem: Problem, explorer: MixtureExplorer, count: int) -> list[Pro
     return list(islice(explorer.starts(data, lambda: None), count))
 
 
-def _judged(problem: Problem, probe: bool) -> tuple[Problem, Judge]:
+def judged(problem: Problem, probe: bool) -> tuple[Problem, Judge]:
     """The same problem, or one with a higher floor if the data's ties make spikes the rule."""
     model, survey, K = problem.model, problem.survey, problem.n_components
     if not problem.is_free:

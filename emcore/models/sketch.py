@@ -61,13 +61,11 @@ class Sketch:
 
     def params(self, resp: np.ndarray, blur: float = 1.0, align: bool = True) -> MixtureParams:
         """`fit` for the model itself, where labels and fixed values tell the components apart."""
-        if align and (len(self.known) or self._is_held):
-            resp = resp[
-                :, np.argsort(linear_sum_assignment(self._affinity(resp), maximize=True)[1])
-            ]
+        if align and self.is_anchored:
+            resp = resp[:, self.order(resp)]
         if len(self.known):
             resp = resp.copy()
-            resp[self.known] = self._known_resp
+            resp[self.known] = self.known_resp
         if self._memorises:
             return self._cross_fitted(resp)
         return self.fit(self.model, resp, blur)
@@ -93,13 +91,22 @@ class Sketch:
         return self.rng.integers(FOLDS, size=self.n)
 
     @property
+    def is_anchored(self) -> bool:
+        """Whether labels or fixed values tell the components apart."""
+        return len(self.known) > 0 or self._is_held
+
+    def order(self, resp: np.ndarray) -> np.ndarray:
+        """For each component, the column that suits it."""
+        return np.argsort(linear_sum_assignment(self._affinity(resp), maximize=True)[1])
+
+    @property
     def _is_held(self) -> bool:
         return bool(self.model.family.held) or self.model.proportions.held is not None
 
     @cached_property
-    def _known_resp(self) -> np.ndarray:
-        assert self.data.labels is not None
-        return (self.data.labels[self.known, None] == np.arange(self.K)).astype(float)
+    def known_resp(self) -> np.ndarray:
+        labels = self.known if self.data.labels is None else self.data.labels[self.known]
+        return (labels[:, None] == np.arange(self.K)).astype(float)
 
     @cached_property
     def _held_logs(self) -> np.ndarray:
@@ -114,13 +121,13 @@ class Sketch:
             affinity += (resp * self.weights[:, None]).T @ self._held_logs
             affinity /= np.ptp(affinity) + 1
         if len(self.known):
-            affinity += resp[self.known].T @ self._known_resp
+            affinity += resp[self.known].T @ self.known_resp
         return affinity
 
     def posterior(self, params: MixtureParams) -> np.ndarray:
         resp = self.data.evaluate(*params, "posterior")[:, : self.K].astype(float)
         if len(self.known):
-            resp[self.known] = self._known_resp
+            resp[self.known] = self.known_resp
         return resp
 
     def k_means(self, careful: bool = True, skew: float = 0.0) -> MixtureParams:

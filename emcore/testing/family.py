@@ -43,7 +43,7 @@ def check_family(
     estimator = Mixture(family, n_components, random_state=rng)
     with blame("interface"):
         estimator._check_family()
-    reader, data = estimator._read(family, estimator._table(family, X, y, per_row), None)
+    reader, data = estimator._weighted(family, estimator._table(family, X, y, per_row), None)
     resp = rng.dirichlet(np.ones(n_components), data.n_rows)
     with blame("finite"), warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -62,7 +62,7 @@ def check_model(
     for params in starts:
         with blame("finite"):
             climb = AuditedClimb(inner, rows, params, accelerate=False)
-            _check_values(model, data, params, climb.point.updated)
+            check_values(model, data, params, climb.point.updated)
         # Later on, a sound model may collapse or crawl from some starts, but not from all.
         with blame("convergence"):
             try:
@@ -81,7 +81,7 @@ def _start(model: OwnModel, start: Any, data: Any, rng: np.random.Generator) -> 
     return params
 
 
-def _check_values(model: Any, data: Any, params: Any, other: Any) -> None:
+def check_values(model: Any, data: Any, params: Any, other: Any) -> None:
     """Both steps are functions of their arguments alone, and leave those as they are."""
     if isinstance(model, Model) and model.stochastic:
         return

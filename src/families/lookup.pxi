@@ -4,10 +4,11 @@
 #
 # Lanes are components here, so one addition serves several of them.
 from cpython.buffer cimport PyBUF_SIMPLE
+from libc.math cimport INFINITY, exp
 from libc.stdint cimport int32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from vector cimport LANES, gather_two, if_greater, prefetch, real, splat, vec
+from vector cimport LANES, gather_two, if_greater, lane, pick_two, prefetch, real, splat, vec
 
 
 cdef struct Pairs:
@@ -162,6 +163,8 @@ cdef class Codes(Table):
     """
 
     cdef const Py_ssize_t* starts
+    # Of a single column, for each entry: its K densities over the largest, and the log of that.
+    cdef real* shares
 
     def __init__(self, weights, table, starts):
         cdef Py_ssize_t j, d = len(starts) - 1
@@ -171,29 +174,65 @@ cdef class Codes(Table):
         for j in range(d):
             if not 0 <= self.starts[j] <= self.starts[j + 1] <= self.n_entries < 2**31:
                 raise ValueError(f"The entries of column {j} are not in the table.")
-        self.work_lines = ceil_div(d, 2)
+        self.work_is_spent = True
 
     cdef inline Pairs pairs(self, Tile* tile) noexcept nogil:
-        return Pairs(<int32_t*> (tile.work + self.work_vecs), NULL, NULL, self.n_columns,
-                     tile.pitch * LANES)
+        """`log_densities` puts each column's entries in its place."""
+        return Pairs(<int32_t*> tile.columns, NULL, NULL, self.n_columns, 2 * tile.pitch * LANES)
 
-    cdef void log_densities(self, Tile* tile) noexcept nogil:
-        cdef Pairs pairs = self.pairs(tile)
-        cdef Py_ssize_t i, j, v, n = tile.count, n_vecs = tile.n_vecs
+    cdef inline void find_entries(self, Tile* tile) noexcept nogil:
+        cdef Py_ssize_t i, j, v, n_vecs = tile.n_vecs
         cdef vec first, size, code, gap = splat(self.n_entries)
         cdef vec* x
-        cdef int32_t* entries
+        cdef int32_t entries[MAX_TILE_ROWS]
         for j in range(self.n_columns):
             x = tile.columns + j * tile.pitch
             first, size = splat(self.starts[j]), splat(self.starts[j + 1] - self.starts[j])
             for v in range(n_vecs):
                 code = if_greater(size, x[v], x[v] + first, gap)
-                x[v] = if_greater(splat(0), x[v], gap, code)
-            entries = <int32_t*> pairs.entries + j * pairs.step
-            for i in range(n):
-                entries[i] = <int32_t> (<real*> x)[i]
-        visit(&pairs, n, False, False, self.across, self.table, tile.work)
+                code = if_greater(splat(0), x[v], gap, code)
+                for i in range(LANES):
+                    entries[v * LANES + i] = <int32_t> lane(code, i)
+            memcpy(x, entries, n_vecs * LANES * sizeof(int32_t))
+
+    cdef void log_densities(self, Tile* tile) noexcept nogil:
+        cdef Pairs pairs = self.pairs(tile)
+        self.find_entries(tile)
+        visit(&pairs, tile.count, False, False, self.across, self.table, tile.work)
         self.to_lines(tile)
+
+    cdef int tabulate(self, Py_ssize_t n_rows) except -1:
+        cdef Py_ssize_t e, k, K = self.n_components
+        cdef const real* logs
+        cdef double top
+        if self.looks_up or self.n_columns > 1 or n_rows < 8 * self.n_entries:
+            return 0
+        self.shares = self.zeros((self.n_entries + 1) * (K + 1) + 1)
+        for e in range(self.n_entries + 1):
+            logs, top = <real*> (self.table + e * self.across), -INFINITY
+            for k in range(K):
+                top = max(top, logs[k] + self.constants[k])
+            for k in range(K):
+                self.shares[e * (K + 1) + k] = exp(logs[k] + self.constants[k] - top)
+            self.shares[e * (K + 1) + K] = top
+        self.looks_up = True
+        return 0
+
+    cdef void densities(self, Tile* tile, vec* tops) noexcept nogil:
+        cdef Py_ssize_t k, v, K = self.n_components, n_vecs = tile.n_vecs
+        cdef const int32_t* entries = <int32_t*> tile.columns
+        cdef const real* shares
+        cdef vec* line
+        cdef vec* other
+        cdef vec first, second
+        self.find_entries(tile)
+        for k from 0 <= k <= K by 2:
+            line = tile.resp + k * tile.pitch if k < K else tops
+            other, shares = line + tile.pitch if k + 1 < K else tops, self.shares + k
+            for v in range(n_vecs):
+                pick_two(shares, entries + v * LANES, K + 1, &first, &second)
+                other[v] = second
+                line[v] = first
 
     cdef void accumulate(self, Tile* tile) noexcept nogil:
         cdef Pairs pairs = self.pairs(tile)

@@ -51,6 +51,7 @@ cdef class Gaussian(Kernel):
             raise ValueError(f"Expected at least one component and column, got {K} and {d}.")
         self.n_components = K
         self.n_columns = d
+        self.work_is_spent = True
         self.given_means = means
         self.exact_means = reading(means, K * d)
         self.weights = reading(weights, K)

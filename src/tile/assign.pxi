@@ -78,14 +78,15 @@ cdef void normalise(Tile* tile, Py_ssize_t K, vec* totals, bint weighted) noexce
         tile.counts[k] += count[0] + count[1] + count[2]
 
 
-cdef double log_likelihood(const Tile* tile, const vec* tops, const vec* totals) noexcept nogil:
+cdef inline double log_likelihood(const Tile* tile, const vec* tops,
+                                  const vec* totals) noexcept nogil:
     cdef Py_ssize_t v
     cdef vec result = splat(0)
     if tile.weighted:
         for v in range(tile.n_vecs):
             result += tile.weight[v] * (tops[v] + logarithm(totals[v]))
     else:
-        # Totals lie in [1, K], so one log can serve a strip.
+        # Totals lie between 1e-102 and K, so one log can serve a strip.
         for v from 0 <= v < tile.n_vecs by STRIP:
             result += tops[v] + tops[v + 1] + tops[v + 2] + logarithm(
                 totals[v] * totals[v + 1] * totals[v + 2]
@@ -133,7 +134,7 @@ cdef void keep_known(Tile* tile, Py_ssize_t K, vec* labels) noexcept nogil:
     cdef vec* line
     cdef vec other
     for i in range(tile.count):
-        (<real*> labels)[i] = <real> <int> tile.source.labels[tile.start + i]
+        (<real*> labels)[i] = <real> <int> tile.source.labels[source_row(tile, i)]
     for i in range(tile.count, tile.n_vecs * LANES):
         (<real*> labels)[i] = -1
     for k in range(K):

@@ -1,7 +1,7 @@
 # What a family provides to the tile loop. It sees weights, not where they came from.
 from libc.math cimport INFINITY, isfinite, log
 
-from vector cimport real
+from vector cimport real, vec
 
 
 cdef class Kernel:
@@ -10,6 +10,8 @@ cdef class Kernel:
     cdef Py_ssize_t n_components, n_columns
     cdef readonly Py_ssize_t n_sums  # float64 statistics that `flush` writes
     cdef Py_ssize_t work_lines, work_vecs  # scratch: lines of a tile, and further vectors
+    cdef bint work_is_spent  # whether `accumulate` reads nothing that `log_densities` left there
+    cdef bint looks_up
     cdef Py_ssize_t total_vecs  # size of `tile.totals`
     cdef readonly double row_cost  # rough operations for one row, to size blocks
     # Left out of every log-density, which then has more digits for what tells components apart.
@@ -36,6 +38,13 @@ cdef class Kernel:
 
     cdef void log_densities(self, Tile* tile) noexcept nogil:
         """IN tile.columns. OUT tile.resp: log(weight × density) - offset."""
+
+    cdef int tabulate(self, Py_ssize_t n_rows) except -1:
+        """Set `looks_up`, if a table of densities would pay for so many rows."""
+        return 0
+
+    cdef void densities(self, Tile* tile, vec* tops) noexcept nogil:
+        """If it `looks_up`: `log_densities` and then `exponentiate`, at less cost."""
 
     cdef void accumulate(self, Tile* tile) noexcept nogil:
         """IN tile.resp: weighted responsibilities. INOUT tile.totals."""

@@ -65,27 +65,37 @@ cdef inline void transpose(Tile* tile, const Panel* panel, const stored* x,
                            vec* out) noexcept nogil:
     cdef Py_ssize_t i, j, v, d = panel.n_columns, step = panel.row_step, across = panel.column_step
     cdef Py_ssize_t pitch = tile.pitch, whole = tile.count // LANES, paired = 0
+    cdef Py_ssize_t apart = tile.lane_step * step
+    cdef Py_ssize_t along = step * (LANES if tile.lane_step == 1 else 1)
     if stored is double and sizeof(real) == 8 and across == 1:
         paired = d - d % 2
-    if step == 1:
+    if tile.lane_step != 1 and (
+        tile.start < 0 or tile.start + whole + (LANES - 1) * tile.lane_step > tile.source.n_rows
+    ):
+        whole = 0
+    if apart == 1:
         for j in range(d):
             for v in range(whole):
                 out[j * pitch + v] = gather(x + j * across + v * LANES, 1)
+    elif d == 1:
+        for v in range(whole):
+            out[v] = gather(x + v * along, apart)
     else:
         for v in range(whole):
             for j from 0 <= j < paired by 2:
-                gather_two(<const real*> x + j + v * LANES * step, step, out + j * pitch + v,
+                gather_two(<const real*> x + j + v * along, apart, out + j * pitch + v,
                            out + (j + 1) * pitch + v)
             for j in range(paired, d):
-                out[j * pitch + v] = gather(x + j * across + v * LANES * step, step)
+                out[j * pitch + v] = gather(x + j * across + v * along, apart)
     for i in range(whole * LANES, tile.count):
+        v = source_row(tile, i) - tile.start
         for j in range(d):
-            (<real*> (out + j * pitch))[i] = <real> x[j * across + i * step]
+            (<real*> (out + j * pitch))[i] = <real> x[j * across + v * step]
 
 
 cdef void read_columns(Tile* tile, const Panel* panel, const stored* x, vec* out) noexcept nogil:
     cdef Py_ssize_t d = panel.n_columns
-    cdef bint contiguous = panel.row_step == d and panel.column_step == 1
+    cdef bint contiguous = panel.row_step == d and panel.column_step == tile.lane_step == 1
     x += tile.start * panel.row_step
     if contiguous and d == 2:
         transpose_narrow(tile, x, 2, out)
@@ -133,20 +143,24 @@ cdef void read_weights(Tile* tile) noexcept nogil:
         out[i] = 0
 
 
-cdef void load_tile(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef void read_panels(Tile* tile) noexcept nogil:
     cdef const Source* source = tile.source
-    tile.start = start
-    tile.count = count
-    tile.n_vecs = ceil_div(count, STRIP * LANES) * STRIP
-    tile.has_rows = False
     cdef Py_ssize_t i, first = 0
+    tile.has_rows = False
     for i in range(source.n_panels):
         read_panel(tile, source.panels + i, tile.columns + first * tile.pitch)
         first += source.panels[i].n_columns
+
+
+cdef void load_tile(Tile* tile, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    tile.start = start
+    tile.count = count
+    tile.n_vecs = ceil_div(count, STRIP * LANES) * STRIP
+    read_panels(tile)
     cdef bint padded = count < tile.n_vecs * LANES
     if padded:
         pad(tile)
-    tile.weighted = padded or source.weights != NULL
+    tile.weighted = padded or tile.source.weights != NULL
     if tile.weighted:
         read_weights(tile)
 
@@ -179,7 +193,7 @@ cdef void need_rows(Tile* tile, const uint16_t* listed, int n_listed) noexcept n
             fill_row(&own, listed[i], False)
     elif not tile.has_rows:
         tile.has_rows = True
-        if tile.source.n_panels == panel.column_step == 1 and panel.kind == (
+        if tile.source.n_panels == panel.column_step == tile.lane_step == 1 and panel.kind == (
             c"d" if sizeof(real) == 8 else c"f"
         ):
             for i in range(own.count):
@@ -194,7 +208,7 @@ cdef inline void prefetch_next_tile(const Tile* tile, Py_ssize_t v) noexcept nog
     cdef const Panel* panel
     cdef const char* strip
     cdef Py_ssize_t i, at, row_bytes
-    for i in range(tile.source.n_panels):
+    for i in range(tile.source.n_panels if tile.lane_step == 1 else 0):
         panel = tile.source.panels + i
         if panel.row_step == panel.n_columns:
             at, row_bytes = 0, panel.row_step * panel.itemsize

@@ -60,25 +60,32 @@ cdef class Sweep:
 
     cdef void plan(self, int n_threads) noexcept:
         cdef Kernel kernel = self.kernel
-        cdef Py_ssize_t n = self.source.n_rows, lines = kernel.n_columns + kernel.n_components
+        cdef Py_ssize_t n = self.source.n_rows
         cdef double fewest = max(<double> MIN_BLOCK_ROWS, MIN_BLOCK_COST / kernel.row_cost)
         cdef double most = min(<double> MAX_BLOCK_ROWS, ROUND_COST / kernel.row_cost)
         fewest = min(fewest, max(most, <double> ROW_UNIT))
         if self.job.task < LIKELIHOOD:
             # A row may touch few of the sums, as with sparse counts, but a flush touches all.
             fewest = max(fewest, FLUSH_COST * kernel.n_sums / kernel.row_cost)
-        self.tile_rows = ROW_UNIT * max(2, min(
-            MAX_TILE_ROWS // ROW_UNIT, TILE_BYTES // (ROW_UNIT * lines * sizeof(real))
-        ))
+        self.size_tiles()
         self.n_units = ceil_div(n, ROW_UNIT)
         self.n_blocks = 1
         while n >= 2 * fewest * self.n_blocks and (
             self.n_blocks < MIN_BLOCKS or n > most * self.n_blocks
         ):
             self.n_blocks *= 2
+        self.plan_rounds(n_threads, kernel.row_cost)
+
+    cdef void size_tiles(self) noexcept:
+        cdef Py_ssize_t lines = self.kernel.n_columns + self.kernel.n_components
+        self.tile_rows = ROW_UNIT * max(2, min(
+            MAX_TILE_ROWS // ROW_UNIT, TILE_BYTES // (ROW_UNIT * lines * sizeof(real))
+        ))
+
+    cdef void plan_rounds(self, int n_threads, double row_cost) noexcept:
         self.n_threads = max(1, min(n_threads, self.n_blocks))
         cdef double each = min(
-            ROUND_COST * self.n_blocks / (kernel.row_cost * max(n, 1)),
+            ROUND_COST * self.n_blocks / (row_cost * max(self.source.n_rows, 1)),
             ROUND_BYTES / (<double> self.n_threads * self.width * sizeof(double)),
         )
         self.round_blocks = min(self.n_blocks, self.n_threads * max(1, <Py_ssize_t> each))
@@ -94,6 +101,7 @@ cdef class Sweep:
         tile.source = &self.source
         tile.n_columns = d
         tile.is_window = False
+        tile.lane_step = 1
         tile.pitch = padded_pitch(self.tile_rows // LANES)
         tile.row_vecs = ceil_div(d, LANES)
         tile.row_pitch = padded_pitch(tile.row_vecs)

@@ -14,6 +14,7 @@ cdef enum Task:
     LABELS
     POSTERIOR
     LOG_JOINT
+    FILTERED  # only of a chain
 
 
 cdef struct Job:

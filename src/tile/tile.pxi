@@ -32,6 +32,8 @@ cdef struct Source:
 cdef struct Tile:
     const Source* source
     Py_ssize_t start, count  # the rows of the source that it holds
+    # Rows from one lane to the next. Unless it is 1, each lane runs through adjacent rows.
+    Py_ssize_t lane_step
     Py_ssize_t n_vecs  # vectors in use in each line below
     Py_ssize_t pitch  # vectors from one line to the next
     bint weighted  # false if `weight` is all 1 and was not filled
@@ -60,6 +62,13 @@ cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
 cdef inline Py_ssize_t padded_pitch(Py_ssize_t n_vecs) noexcept nogil:
     """An odd number of cache lines, so that successive lines spread over all cache sets."""
     return (ceil_div(n_vecs * sizeof(vec), CACHE_LINE) | 1) * CACHE_LINE // sizeof(vec)
+
+
+cdef inline Py_ssize_t source_row(const Tile* tile, Py_ssize_t i) noexcept nogil:
+    """Of place i in a line. Lanes that run past an end of the source repeat the row there."""
+    if tile.lane_step == 1:
+        return tile.start + i
+    return max(0, min(tile.start + i // LANES + i % LANES * tile.lane_step, tile.source.n_rows - 1))
 
 
 cdef inline Tile window(const Tile* tile, vec* columns, Py_ssize_t n_columns,

@@ -204,7 +204,7 @@ class DeviceRows(Rows):
         stage.numpy()[:] = values
         return stage.to(self.device, non_blocking=True)
 
-    def _check_values(self) -> None:
+    def check_values(self) -> None:
         step = max(1, 16 * CHUNK_ROWS // self.n_columns)
         for start in range(0, self.n_rows, step):
             chunk = self.values[start : start + step]

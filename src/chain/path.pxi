@@ -1,0 +1,98 @@
+# Paths of states: the likeliest one through a block, traced back from its end; and random ones.
+from cpython.buffer cimport PyBUF_WRITABLE
+from libc.stdint cimport int32_t
+
+from vector cimport LANES, real, vec
+
+
+cdef struct Place:
+    # One step of a block: p and e, with states `pitch` apart.
+    const real* arrivals
+    const real* densities
+    Py_ssize_t pitch
+
+
+cdef inline Place place_at(const Block* block, Py_ssize_t t) noexcept nogil:
+    cdef const vec* densities = block.tiles[t // block.tile_steps].resp + t % block.tile_steps
+    return Place(<real*> arrivals_at(block, 0, t), <const real*> densities, block.pitch * LANES)
+
+
+cdef inline int32_t best_state(Place place, Py_ssize_t lane, Py_ssize_t K,
+                               const double* later) noexcept nogil:
+    """`later` is what each state has to gain from later rows."""
+    cdef double value, top = 4 * NEVER
+    cdef int32_t k, best = 0
+    for k in range(K):
+        value = (
+            place.arrivals[k * place.pitch + lane] + place.densities[k * place.pitch + lane]
+            + later[k]
+        )
+        best = k if value > top else best
+        top = max(top, value)
+    return best
+
+
+cdef inline int32_t state_before(const Block* block, const double* columns, Place place,
+                                 Py_ssize_t t, Py_ssize_t lane, int32_t after) noexcept nogil:
+    cdef Py_ssize_t column = block.K if block.cuts[t + 1] >> lane & 1 else after
+    return best_state(place, lane, block.K, columns + column * block.K)
+
+
+cdef void trace_block(const Block* block, const double* columns, const double* borders,
+                      int32_t last_state, int32_t* states) noexcept nogil:
+    """OUT states: LANES for each step. Row j of `columns` is log A_·j, and row K is 0.
+
+    The block ends in `last_state`; or if that is -1, in the best by the backward `borders`.
+    """
+    cdef Py_ssize_t lane, K = block.K, last = block.n_steps - 1, t = last
+    cdef Place place = place_at(block, last)
+    cdef int32_t state
+    for lane in range(LANES):
+        states[last * LANES + lane] = best_state(place, lane, K, borders + lane * K)
+    if last_state >= 0:
+        states[last * LANES + LANES - 1] = last_state
+    while t > 0:
+        t -= 1
+        place = place_at(block, t)
+        for lane in range(LANES):
+            states[t * LANES + lane] = state_before(block, columns, place, t, lane,
+                                                    states[(t + 1) * LANES + lane])
+    # Each lane ended in a guess. From the true state, its path soon joins the one traced.
+    for lane in range(LANES - 2, -1, -1):
+        t, state = last, states[lane + 1]
+        while t >= 0 and states[t * LANES + lane] != state:
+            states[t * LANES + lane] = state
+            t -= 1
+            if t >= 0:
+                state = state_before(block, columns, place_at(block, t), t, lane, state)
+
+
+cdef void write_path(const Block* block, const int32_t* states, Py_ssize_t n_rows,
+                     Py_ssize_t* out) noexcept nogil:
+    cdef Py_ssize_t lane, row, t
+    for lane in range(LANES):
+        row = block.first + lane * (block.n_steps - 1)
+        for t in range(1, min(block.n_steps, n_rows - row)):
+            out[row + t] = states[t * LANES + lane]
+
+
+def draw_path(running, uniforms):
+    """States from numbers in [0, 1). `running` holds the running sums of K + 1 rows of K
+    probabilities, of which row 0 gives the first state, and row k + 1 the one after k."""
+    cdef Py_ssize_t t, low, high, middle, n = len(uniforms), K = running.shape[1], state = 0
+    cdef const double* sums = reading(running, (K + 1) * K)
+    cdef const double* marks = reading(uniforms, n)
+    path = new_array(n, "intp")
+    cdef Py_ssize_t* out = <Py_ssize_t*> address(path, n, sizeof(Py_ssize_t), False, PyBUF_WRITABLE)
+    cdef double mark
+    with nogil:
+        for t in range(n):
+            low, high, mark = 0, K - 1, marks[t] * sums[state * K + K - 1]
+            while low < high:
+                middle = (low + high) // 2
+                if sums[state * K + middle] > mark:
+                    high = middle
+                else:
+                    low = middle + 1
+            out[t], state = low, low + 1
+    return path
