@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 
-from emcore.estimators import bayesian_mixture, gaussian_mixture, mixture
+from emcore.estimators import bayesian_mixture, gaussian_mixture, hmm, mixture
 
 PAGES = {
     path.name: re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL)
@@ -27,7 +27,7 @@ def test_samples_run_and_their_fits_converge(page, monkeypatch):
     assert fits or "assert" in PAGES[page][-1]
 
 
-@pytest.mark.parametrize("module", [gaussian_mixture, bayesian_mixture, mixture])
+@pytest.mark.parametrize("module", [gaussian_mixture, bayesian_mixture, mixture, hmm])
 def test_the_docstring_example(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > 0
@@ -72,3 +72,25 @@ def test_imputation():
 def test_small_sample():
     scores = example("small_sample")["scores"]
     assert np.mean(scores["auto"]) > np.mean(scores[None]) + 0.5
+
+
+def test_cpg_islands():
+    names = example("cpg_islands")
+    assert np.mean(names["found"] == names["truth"]) > 0.98
+    assert names["fitted"].converged_
+
+
+def test_gc_segments(monkeypatch, tmp_path):
+    rng = np.random.default_rng(0)
+    halves = [rng.choice(list(letters), 3000) for letters in ("aattgc", "ATGGCCN")]
+    (tmp_path / "one.fa").write_text("\n".join([">one", *map("".join, halves)]))
+    monkeypatch.setattr("sys.argv", ["gc_segments.py"])
+    assert len(example("gc_segments")["starts"]) == 6
+    monkeypatch.setattr("sys.argv", ["gc_segments.py", str(tmp_path / "one.fa")])
+    np.testing.assert_allclose(example("gc_segments")["starts"], [0, 3000], atol=50)
+
+
+def test_market_regimes():
+    names = example("market_regimes")
+    assert np.mean((names["alarm"] > 0.5) == names["stormy"][names["split"] :]) > 0.9
+    np.testing.assert_allclose(names["alarm"], names["at_once"], atol=1e-12)

@@ -39,6 +39,10 @@ UNCONFIRMED_EFFORT = 2.0
 #: After the samples, moves are tried on all the data only if a pass costs less than this.
 CHEAP_PASS = 2e6
 MAX_REPAIRS = 2
+#: A part of a model that gains less than this on a sample, in units of one row's weight, is faint.
+FAINT = 40
+#: In nanoseconds, what a search afresh on more rows may cost.
+REOPENED_COST = 1e9
 
 
 class Explorer(Protocol):
@@ -61,6 +65,9 @@ class Explorer(Protocol):
 
     def carried(self, point: Point, data: Any) -> Any:
         """The parameters from which to climb on more rows than `data`."""
+
+    def is_faint(self, point: Point, data: Any, margin: float) -> bool:
+        """Whether some part of it gains less than `margin`, and more rows may show another."""
 
     def has_spikes(self, point: Point, data: Any) -> bool:
         """Whether it is degenerate because of many tied rows, to which any climb would return."""
@@ -99,6 +106,7 @@ def search(
             race.hurried = True
         elif not before.halted:
             _Round(explorer, race, stopping, 0).resume(before.best())
+            _Round(explorer, race, stopping, 0, 0.3).reopen(before)
         races.append(race)
         if race.leader is not None:
             before = race
@@ -116,10 +124,11 @@ def search(
             replace(stopping, max_iter=0) if before.halted else stopping,
         )
         leader = race.best()
+        _Round(explorer, race, stopping, 0).reopen(before)
         if leader.n_iter > 2 * CLEAN_ITERATIONS and explorer.pass_cost(data) < CHEAP_PASS:
             _Round(explorer, race, stopping, 0).resolve(MAX_RESUMED_PASSES / 3)
-            if race.leader is not leader and not race.halted:
-                race.finish(stopping)
+        if race.leader is not leader and not race.halted:
+            race.finish(stopping)
         for _ in range(MAX_REPAIRS):
             point = race.best().point
             if race.leader_flaws >= 1 and not (
@@ -182,6 +191,19 @@ class _Round:
                 race.finish(self.rough)
         extra = min(MAX_RESUMED_PASSES, 20 * (race.leader.n_passes - CLEAN_ITERATIONS))
         self.resolve(max(extra, race.leader_flaws))
+
+    def reopen(self, before: Race) -> None:
+        """Search afresh, if fewer rows showed too little to trust what they chose."""
+        race, smaller = self.race, before.best()
+        cost = self.explorer.pass_cost(race.data)
+        if race.leader is None or race.halted or before.halted or cost > REOPENED_COST / 50:
+            return
+        margin = FAINT * before.unit + 4 * before.chance
+        if monotonic() < self.rough.deadline and self.explorer.is_faint(
+            smaller.point, smaller.data, margin
+        ):
+            self.passes = race.n_passes + min(MAX_RESUMED_PASSES / 3, REOPENED_COST / cost)
+            self.explore()
 
     def resolve(self, passes: float) -> None:
         """Try the moves that fewer rows could not decide."""

@@ -1,6 +1,7 @@
 """A hidden Markov model of any family."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from emcore.estimators.chain_core import ChainCore, Reading, naming_the_row
 from emcore.estimators.driven import Driven
 from emcore.estimators.schema import Schema
 from emcore.families.base import Family
+from emcore.families.categorical import Categorical
 from emcore.models.fitting import Problem
 from emcore.models.hmm.fitting import ChainFit, ChainProblem, fit_chain
 from emcore.models.mixture import Mixture
@@ -145,6 +147,8 @@ class HMM(ChainCore, Driven):
         family = self.family_ if same else self.family
         reading = self._reading(family, X, lengths, per_row, sample_weight, K, resumed)
         init = self.params_ if resumed else {} if self.init is None else self.init
+        if wider := self._widened(reading.family, init):
+            reading = self._reading(wider, X, lengths, per_row, sample_weight, K, resumed)
         fit = self._solve(reading, K, init, stopping)
 
         best, model = fit.climb, fit.model
@@ -167,6 +171,15 @@ class HMM(ChainCore, Driven):
         if self.n_states > MAX_STATES:
             raise ValueError(f"n_states is {self.n_states}, and the limit is {MAX_STATES}.")
         return int(self.n_states)
+
+    def _widened(self, family: Family, init: Any) -> Family | None:
+        """Given probabilities may be for more codes than the data has."""
+        if isinstance(family, Categorical) and getattr(self.family, "categories", ()) is None:
+            for values in (init, self.fixed):
+                probs = values.get("probs", ()) if isinstance(values, Mapping) else ()
+                with suppress(ValueError, IndexError):
+                    return family.widened(np.shape(probs)[-1])
+        return None
 
     def _solve(self, reading: Reading, K: int, init: Any, stopping: Stopping) -> ChainFit:
         """Fit and warn, and leave the estimator as it is."""

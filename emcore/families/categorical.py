@@ -152,6 +152,13 @@ class Categorical(WithShares):
                 )
         return [index[self.aliases.get(label, label)] for label in found.values()]
 
+    def widened(self, size: int) -> Self | None:
+        """With the categories from 0 up to `size`, if those of its one column are some of them."""
+        levels = self.levels
+        if len(levels) == 1 and len(levels[0]) < size and _are_codes(levels[0], size - 1):
+            return self.using(categories=[list(range(size))])
+        return None
+
     def strictly(self) -> Self:
         # With several columns, each state could be ruled out by another one.
         return self.using(is_strict=self.d == 1)

@@ -170,6 +170,10 @@ class MixtureExplorer(ABC):
         rows = weights * min(data.n_rows, self._survey.n_observations) + 1e-9
         return MixtureParams(weights, self._model.family.loosened(components, rows))
 
+    def is_faint(self, point: Point, data: Rows, margin: float) -> bool:
+        """What a sample cannot resolve is left to the moves on a larger one."""
+        return False
+
     def has_spikes(self, point: Point, data: Rows) -> bool:
         ample = self._judge.rows_held(point, data) >= ample_rows(data.n_columns) * self._thinning
         return bool((self._spikes(point, data) & ample).any())

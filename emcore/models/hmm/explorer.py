@@ -1,14 +1,17 @@
 """What a chain offers to the search: the starts and moves of its mixture, and those of time."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
 import numpy as np
 
+from emcore.em.climb import Climb
 from emcore.em.driver import Proposal
 from emcore.em.point import Point
 from emcore.em.protocols import Collapse
+from emcore.em.stopping import Stopping
 from emcore.execute.sequences import Sequences
 from emcore.models.explorer import FIXED_COST, GROWTH, MixtureExplorer
 from emcore.models.hmm.model import ChainParams, HiddenMarkov
@@ -21,8 +24,9 @@ SAMPLE_ROWS = 1 << 14
 MAX_SAMPLE_ROWS = 1 << 20
 #: A sample is made of this many runs of adjacent rows.
 N_WINDOWS = 48
-#: Starts and moves are worked out on at most about this many samples' worth of rows.
-TIMELINE_SAMPLES = 3
+#: Starts and moves are worked out on at most about this many samples' worth of rows; or where the
+#: states are faint, on a matrix of this many cells.
+TIMELINE_SAMPLES, TIMELINE_CELLS = 3, 1 << 22
 #: The lengths of the runs that starts take for one state, in turn.
 WIDTHS = (6, 96, 3, 24, 384, 12, 1536, 48)
 
@@ -48,6 +52,7 @@ class ChainExplorer:
         #: The parameters that one more state would bring.
         self.state_size = unordered.component_size + K
         self._size = max(SAMPLE_ROWS, 24 * K * unordered.component_size)
+        self._timeline_rows = TIMELINE_SAMPLES * self._size
         self._last: Timeline | None = None
         self._source: Sequences | None = None
         family = model.family
@@ -71,8 +76,7 @@ class ChainExplorer:
 
     def timeline(self, data: Sequences) -> Timeline:
         if self._last is None or self._source is not data:
-            most = TIMELINE_SAMPLES * self._size
-            rows = data
+            rows, most = data, self._timeline_rows
             if data.n_rows > 1.5 * most or not (data.weights is None or data.weights.all()):
                 rows = self._windows(data, min(most, data.n_rows + N_WINDOWS))
             self._last, self._source = Timeline(self._model, rows, self._given, self._rng), data
@@ -114,6 +118,17 @@ class ChainExplorer:
             self._model.dynamics.loosened(point.params.moves, rows),
             self._unordered.carried(unordered, data.rows).components,
         )
+
+    def is_faint(self, point: Point, data: Sequences, margin: float) -> bool:
+        """States that last long and differ little show only in very many rows."""
+        regrouping = self._regrouping(point, data) if self._K > 1 else None
+        for merged in regrouping.merges(2) if regrouping else ():
+            with suppress(Collapse):
+                climb = Climb(self._model, data, merged.make(), False).run(Stopping(2))
+                if climb.point.objective > point.objective - margin:
+                    self._timeline_rows = max(self._timeline_rows, TIMELINE_CELLS // (self._K + 8))
+                    return True
+        return False
 
     def flaws(self, point: Point, data: Sequences) -> float:
         return self._judge.flaws(self._model.unordered(point), data.rows)

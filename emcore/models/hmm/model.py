@@ -11,6 +11,9 @@ from emcore.execute.sequences import Sequences, chain_of
 from emcore.models.hmm.dynamics import Dynamics
 from emcore.models.mixture import Mixture, MixtureParams
 
+#: A state with less than this share of the rows keeps its parameters.
+UNVISITED = 1e-18
+
 
 class ChainParams(NamedTuple):
     #: The start probabilities, and below them the transitions.
@@ -48,9 +51,19 @@ class HiddenMarkov(Model):
         counts, *sums, flows = stats.arrays
         try:
             components = self.family.update(counts, tuple(sums), params.components)
+            if counts.min() < UNVISITED * stats.weight and not self.family.log_prior(components):
+                components = self._kept(components, params.components, counts / stats.weight)
         except np.linalg.LinAlgError as error:
             raise Collapse(str(error)) from None
         return ChainParams(self.dynamics.maximize(flows, params.moves), components)
+
+    def _kept(self, new: Any, old: Any, shares: np.ndarray) -> Any:
+        """A state far from all rows would otherwise collapse onto the least distant one."""
+        family, values = self.family, self.family.named(new)
+        for name, before in family.named(old).items():
+            if not family.is_shared(name):
+                values[name] = np.where(shares < UNVISITED, before.T, values[name].T).T.copy()
+        return family.build(values)
 
     def log_prior(self, params: ChainParams) -> float:
         return self.family.log_prior(params.components) + self.dynamics.log_prior(params.moves)

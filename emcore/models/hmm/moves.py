@@ -52,10 +52,16 @@ class Regrouping:
                     split = usable[(rng.geometric(odds) - 1) % len(usable)]
                     yield Proposal("split", partial(self._moved, kept, freed, split))
 
+    def merges(self, count: int) -> Iterator[Proposal]:
+        """The cheapest, each with two states that are one."""
+        for kept, freed in self._pairs[:count]:
+            alike = Split(0, kept, np.full(self.timeline.n, 0.5))
+            yield Proposal("merge", partial(self._moved, kept, freed, alike))
+
     def parted_twins(self) -> Iterator[Proposal]:
         """If two states nearly coincide: merge them, and split them again."""
         kept, freed = self._pairs[0]
-        if self._costs[freed, kept] < TWIN_COST * self.counts[freed]:
+        if self._costs[freed, kept] < TWIN_COST * (self.counts[freed] - 1):
             for _ in range(3):
                 split = next(split for split in self._splits() if split.state == kept)
                 yield Proposal("nudge", partial(self._moved, kept, freed, split))
