@@ -75,6 +75,8 @@ class Family(Columns):
     has_outliers = False
     #: Whether its M-step is a Newton step, which may be too long.
     overshoots = False
+    #: Whether its M-step never lowers the likelihood plus `log_prior`. If not, steps are plain.
+    monotone = True
     #: What the user should be told about the data that it is adapted to.
     notes: Sequence[str] = ()
     #: The directions in which that data as a whole is at the floor.

@@ -27,9 +27,9 @@ class Mixture(Model):
     def __init__(self, family: Family, proportions: Proportions = FREE) -> None:
         self.family = family
         self.proportions = proportions
-        self.has_vector, self.overshoots = family.has_vector, family.overshoots
+        self.has_vector, self.overshoots = family.has_vector and family.monotone, family.overshoots
         # With a ridge the M-step maximises nothing, and EM's fixed point is not a maximum.
-        self.monotone = not (isinstance(family, Gaussian) and family.ridge)
+        self.monotone = family.monotone and not (isinstance(family, Gaussian) and family.ridge)
         self.has_gradient = self.monotone and family.has_gradient
 
     @property
