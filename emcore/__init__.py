@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from emcore import _native
 
 if TYPE_CHECKING:
-    from emcore import backend, families, testing
+    from emcore import backend, families, hmm, testing
     from emcore.config import show_config
     from emcore.estimators.bayesian_mixture import BayesianGaussianMixture
     from emcore.estimators.diagnostics import FitWarning
@@ -34,6 +34,7 @@ __all__ = [
     "Mixture",
     "backend",
     "families",
+    "hmm",
     "run_em",
     "show_config",
     "testing",
