@@ -27,7 +27,6 @@ from emcore.checks import (
 )
 from emcore.em.stats import Stats
 from emcore.execute.memory import MemoryRows
-from emcore.execute.sequences import chain_of
 from emcore.families.covariance import as_positive_definite
 from emcore.families.gaussian import Gaussian
 from emcore.families.gaussians import Gaussians
@@ -248,8 +247,8 @@ class _ChainRun(NamedTuple):
                 f"{logs.shape}."
             )
         start = as_laws("start_probs", start, (K,))
-        chain = chain_of(start, as_laws("transitions", transitions, (K, K)))
-        kernel = _native.kernels().Tabulated(np.ones(K))
+        moves, module = as_laws("transitions", transitions, (K, K)), _native.kernels()
+        kernel, chain = module.Tabulated(np.ones(K)), module.Chain(np.vstack([start, moves]))
         return _ChainRun(kernel, logs, chain, as_bounds(lengths, n), _threads(n_threads))
 
     def evaluate(self, what: str, out: Floats | None = None) -> tuple[float, Any]:

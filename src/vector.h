@@ -87,6 +87,13 @@ INLINE vec load_unaligned(const real *p) {
         v_;                                                                 \
     })
 
+/* For each lane, p[at[lane] * step]. */
+INLINE vec pick(const real *p, const int32_t *at, ptrdiff_t step) {
+    vec v = {0};
+    for (int i = 0; i < LANES; i++) v[i] = p[at[i] * step];
+    return v;
+}
+
 /* Two adjacent numbers for each lane, into `first` and `second`. They begin at p + at[lane] * step,
  * or without `at`, at p + lane * step. */
 INLINE void pick_two(const real *p, const int32_t *at, ptrdiff_t step, vec *first, vec *second) {

@@ -15,6 +15,7 @@ cdef extern from "vector.h" nogil:
     vec load_unaligned(const real* p)
     vec gather(...)
     void gather_two(const real* p, Py_ssize_t step, vec* first, vec* second)
+    vec pick(const real* p, const int32_t* at, Py_ssize_t step)
     void pick_two(const real* p, const int32_t* at, Py_ssize_t step, vec* first, vec* second)
     double lane_sum(vec v)
     vec if_greater(vec a, vec b, vec yes, vec no)

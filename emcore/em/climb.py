@@ -41,6 +41,7 @@ class Climb:
 
     def begin(self, point: Point) -> None:
         self.point = point
+        self.first_log_likelihood = point.stats.log_likelihood
         #: The objective at the start and after each iteration.
         self.history = [point.objective]
         self.stop_reason = "max_iter"

@@ -113,7 +113,7 @@ class ChainCore(AnyFamily):
             if len(data.bounds) > 2:
                 raise ValueError("after= continues one sequence, but X holds several.")
             log_start = self._log_next(after, params)
-        chain = _native.kernels().Chain(log_start, params.transitions)
+        chain = _native.kernels().Chain(params.moves, log_start)
         total, values, arrival = self._evaluate(reading, params, "filtered", chain)
         # In logarithms, since a state that is all but ruled out may yet be needed.
         last = data.rows.subset(np.array([data.n_rows - 1]), None)

@@ -13,7 +13,6 @@ from emcore.em.stats import Stats
 from emcore.execute import chunks
 from emcore.execute.memory import MemoryRows
 from emcore.execute.rows import ROUNDING, scale_of
-from emcore.families.compiled import log_of
 from emcore.families.panels import Panels, for_kernels, has_gaps
 
 #: For each row: its log-density given earlier rows; its state on the likeliest path; and the
@@ -37,10 +36,6 @@ class Evaluation(NamedTuple):
     values: np.ndarray
     #: The logarithm of the last state's law given the rows before the last, up to a constant.
     arrival: np.ndarray
-
-
-def chain_of(start: np.ndarray, transitions: np.ndarray) -> Any:
-    return _native.kernels().Chain(log_of(start), transitions)
 
 
 class Sequences:

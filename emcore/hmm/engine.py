@@ -101,8 +101,7 @@ class Fitter(HMM):
     def _note(self, climb: Climb) -> None:
         """A climb's own history includes the prior, and hmmlearn's does not."""
         if climb not in self._trails:
-            # Unless it is stochastic, a climb keeps its start there.
-            self._trails[climb] = [climb._highest[0].stats.log_likelihood]
+            self._trails[climb] = [climb.first_log_likelihood]
         self.trail = self._trails[climb]
         self.trail.append(climb.point.stats.log_likelihood)
 

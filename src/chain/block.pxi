@@ -22,6 +22,8 @@ cdef struct Block:
     const Way* ways
     const Sequences* sequences
     Mode mode
+    bint lenient
+    vec overlap  # the least so far
     Py_ssize_t K, n_steps, tile_steps, pitch
     Py_ssize_t first  # the row at step 0 of lane 0
     Tile* tiles  # `resp` holds the densities, as shares of `tops`
@@ -145,6 +147,7 @@ cdef Py_ssize_t advance(Block* block, int backward, Py_ssize_t t, Py_ssize_t mos
     cdef Stride run = Stride(
         min(most, v + 1 if backward else tile.n_vecs - v), block.pitch, tile.resp + v,
         arrivals_at(block, backward, t), block.norms[backward] + t, block.cuts + t + 1 - backward,
+        block.lenient,
     )
     return run.count if take_steps(block.ways + backward, block.mode, &run, block.message) else 0
 
@@ -201,7 +204,7 @@ cdef bint run_backward(Block* block, const double* borders) noexcept nogil:
     cdef Py_ssize_t k, lane, n, t = block.n_steps - 1
     for lane in range(LANES):
         put_message(block, lane, borders + lane * block.K)
-    for k in range(block.K if block.mode == SCALED else 0):
+    for k in range(block.K if block.mode == SCALED and not block.lenient else 0):
         if positive_lanes(splat(LEAST) - block.message[k]):
             return False
     while t >= 0:

@@ -47,7 +47,7 @@ cdef bint walk_tile(Kernel kernel, Walker* walker, int backward, Py_ssize_t firs
                 densities[k * pitch + v] = splat((<real*> (walker.tile.resp + k * pitch))[at + v])
         v = backward * (n - 1)
         run = Stride(n, pitch, densities + v, block.arrivals[0] + v, block.norms[0] + v,
-                     <uint8_t*> cuts + at + v + 1 - backward)
+                     <uint8_t*> cuts + at + v + 1 - backward, block.lenient)
         if not take_steps(block.ways + backward, block.mode, &run, block.message):
             return False
         done += n

@@ -35,8 +35,8 @@ def chain_evaluate(Kernel kernel not None, X, Chain chain not None, bounds, str 
     The total of a "path" is its own. `arrival` is the logarithm of the last state's law, given the
     rows before the last, up to a constant.
     """
-    cdef Trellis trellis = Trellis.__new__(Trellis)
     cdef Task task = CHAIN_TASKS[what]
+    cdef Trellis trellis = Decoder.__new__(Decoder) if task == LABELS else Trellis.__new__(Trellis)
     trellis.prepare(kernel, X, None, 1, labels, task, n_threads)
     trellis.equip_chain(chain, bounds, None)
     cdef Py_ssize_t n = trellis.source.n_rows, K = chain.n_states

@@ -2,7 +2,7 @@
 from cpython.buffer cimport PyBUF_WRITABLE
 from libc.stdint cimport int32_t
 
-from vector cimport LANES, real, vec
+from vector cimport LANES, if_greater, maximum, pick, real, splat, vec
 
 
 cdef struct Place:
@@ -19,28 +19,41 @@ cdef inline Place place_at(const Block* block, Py_ssize_t t) noexcept nogil:
 
 cdef inline int32_t best_state(Place place, Py_ssize_t lane, Py_ssize_t K,
                                const double* later) noexcept nogil:
-    """`later` is what each state has to gain from later rows."""
+    """`later` is what each state has to gain from later rows; NULL for nothing."""
     cdef double value, top = 4 * NEVER
     cdef int32_t k, best = 0
     for k in range(K):
-        value = (
-            place.arrivals[k * place.pitch + lane] + place.densities[k * place.pitch + lane]
-            + later[k]
-        )
+        value = place.arrivals[k * place.pitch + lane] + place.densities[k * place.pitch + lane]
+        value += later[k] if later != NULL else 0
         best = k if value > top else best
         top = max(top, value)
     return best
 
 
-cdef inline int32_t state_before(const Block* block, const double* columns, Place place,
-                                 Py_ssize_t t, Py_ssize_t lane, int32_t after) noexcept nogil:
-    cdef Py_ssize_t column = block.K if block.cuts[t + 1] >> lane & 1 else after
-    return best_state(place, lane, block.K, columns + column * block.K)
+cdef inline int32_t state_before(const Block* block, Place place, Py_ssize_t t, Py_ssize_t lane,
+                                 int32_t after) noexcept nogil:
+    if block.cuts[t + 1] >> lane & 1:
+        return best_state(place, lane, block.K, NULL)
+    return best_state(place, lane, block.K, block.ways[1].log_matrix + after * block.K)
 
 
-cdef void trace_block(const Block* block, const double* columns, const double* borders,
-                      int32_t last_state, int32_t* states) noexcept nogil:
-    """OUT states: LANES for each step. Row j of `columns` is log A_·j, and row K is 0.
+cdef inline void states_before(const Block* block, Place place, int32_t* states) noexcept nogil:
+    """`state_before` in all lanes, if no sequence ends. The states after follow `states`."""
+    cdef const real* columns = <const real*> block.ways[1].log_matrix
+    cdef vec value, index = splat(0), best = splat(0), top = splat(4 * NEVER)
+    cdef Py_ssize_t k, K = block.K, pitch = block.pitch
+    for k in range(K):
+        value = (<const vec*> place.arrivals)[k * pitch] + (<const vec*> place.densities)[k * pitch]
+        value += pick(columns + k, states + LANES, K)
+        best, top = if_greater(value, top, index, best), maximum(top, value)
+        index += splat(1)
+    for k in range(LANES):
+        states[k] = <int32_t> (<real*> &best)[k]
+
+
+cdef void trace_block(const Block* block, const double* borders, int32_t last_state,
+                      int32_t* states) noexcept nogil:
+    """OUT states: LANES for each step.
 
     The block ends in `last_state`; or if that is -1, in the best by the backward `borders`.
     """
@@ -54,8 +67,11 @@ cdef void trace_block(const Block* block, const double* columns, const double* b
     while t > 0:
         t -= 1
         place = place_at(block, t)
+        if not block.cuts[t + 1]:
+            states_before(block, place, states + t * LANES)
+            continue
         for lane in range(LANES):
-            states[t * LANES + lane] = state_before(block, columns, place, t, lane,
+            states[t * LANES + lane] = state_before(block, place, t, lane,
                                                     states[(t + 1) * LANES + lane])
     # Each lane ended in a guess. From the true state, its path soon joins the one traced.
     for lane in range(LANES - 2, -1, -1):
@@ -64,7 +80,7 @@ cdef void trace_block(const Block* block, const double* columns, const double* b
             states[t * LANES + lane] = state
             t -= 1
             if t >= 0:
-                state = state_before(block, columns, place_at(block, t), t, lane, state)
+                state = state_before(block, place_at(block, t), t, lane, state)
 
 
 cdef void write_path(const Block* block, const int32_t* states, Py_ssize_t n_rows,

@@ -6,11 +6,12 @@
 #
 # Each function works on the tile that begins at step t, and tiles are taken in order.
 from libc.math cimport INFINITY
-from libc.string cimport memset
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from vector cimport (
-    EXP_TINY, LANES, exp_above, if_bit, if_greater, lane_sum, logarithm, maximum,
-    minimum, real, splat, vec
+    EXP_TINY, LANES, exp_above, if_bit, if_greater, lane_sum, maximum, minimum,
+    real, splat, vec
 )
 
 
@@ -53,19 +54,13 @@ cdef void filter_tile(Block* block, Tile* tile, Py_ssize_t t) noexcept nogil:
     normalise(tile, block.K, totals, False)
 
 
-cdef inline void shift_lines(Block* block, vec* lines) noexcept nogil:
-    """Each line of f is held one step late, so it begins with the end of the tile before."""
-    cdef Py_ssize_t k
-    for k in range(block.K):
-        lines[k * block.pitch] = block.message[k]
-
-
 cdef inline void smooth_scaled(Block* block, Tile* tile, Py_ssize_t t, bint summing) noexcept nogil:
-    """OUT tile.resp: γ, times the weights if `summing`."""
+    """OUT tile.resp: γ. If `summing`, it is weighted, r replaces b, and `block.lines` holds f, one
+    step late."""
     cdef vec scales[MAX_TILE_VECS]
     cdef vec shares[MAX_TILE_VECS]
     cdef vec total[STRIP]
-    cdef vec count, ratio, arrival, density
+    cdef vec count, ratio, arrival, density, c, inverse, overlap = block.overlap
     cdef Py_ssize_t k, v, at, n = tile.n_vecs, pitch = tile.pitch, K = block.K
     cdef const vec* p = arrivals_at(block, 0, t)
     cdef vec* b = arrivals_at(block, 1, t)
@@ -81,9 +76,11 @@ cdef inline void smooth_scaled(Block* block, Tile* tile, Py_ssize_t t, bint summ
                 at = k * pitch + v + s
                 total[s] += p[at] * e[at] * b[at]
         for s in range(STRIP):
-            scales[v + s] = (tile.weight[v + s] if weighted else splat(1)) / total[s]
-            if summing:
-                shares[v + s] = splat(1) / block.norms[0][t + v + s]
+            c = block.norms[0][t + v + s]
+            inverse, overlap = splat(1) / (total[s] * c), minimum(total[s], overlap)
+            scales[v + s] = tile.weight[v + s] * (c * inverse) if weighted else c * inverse
+            shares[v + s] = total[s] * inverse
+    block.overlap = overlap
     for k in range(K):
         count = splat(0)
         for v in range(n):
@@ -97,21 +94,37 @@ cdef inline void smooth_scaled(Block* block, Tile* tile, Py_ssize_t t, bint summ
         tile.counts[k] += count
 
 
-cdef void add_scaled_moves(Block* block, Tile* tile, Py_ssize_t t) noexcept nogil:
-    """After `smooth_scaled`. The sums lack the factor A."""
-    cdef Py_ssize_t k, v, K = block.K
+cdef inline Py_ssize_t next_cut(const uint8_t* cuts, Py_ssize_t v, Py_ssize_t n) noexcept nogil:
+    """The first step from v on at which a sequence begins, or n."""
+    cdef uint64_t eight = 0
+    while v + 8 <= n:
+        memcpy(&eight, cuts + v, 8)
+        if eight:
+            break
+        v += 8
+    while v < n and not cuts[v]:
+        v += 1
+    return v
+
+
+cdef void add_firsts(Block* block, Tile* tile, Py_ssize_t t) noexcept nogil:
+    """Where a sequence begins, γ counts as a start, and r makes no move."""
+    cdef const uint8_t* cuts = block.cuts + t
+    cdef Py_ssize_t k, at, v = next_cut(cuts, 0, tile.n_vecs)
     cdef vec* r = arrivals_at(block, 1, t)
-    for v in range(tile.n_vecs):
-        if block.cuts[t + v]:
-            for k in range(K):
-                r[k * tile.pitch + v] = if_bit(block.cuts[t + v], splat(0), r[k * tile.pitch + v])
-    shift_lines(block, block.lines)
-    correlate(tile, block.lines, K, r, K, block.flows, K)
+    cdef vec nothing = splat(0 if block.mode == SCALED else NEVER)
+    while v < tile.n_vecs:
+        for k in range(block.K):
+            at = k * tile.pitch + v
+            block.firsts[k] += if_bit(cuts[v], tile.resp[at], splat(0))
+            r[at] = if_bit(cuts[v], nothing, r[at])
+        v = next_cut(cuts, v + 1, tile.n_vecs)
 
 
-cdef void smooth_logs(Block* block, Tile* tile, Py_ssize_t t, bint summing) noexcept nogil:
+cdef void smooth_logs(Block* block, Tile* tile, Py_ssize_t t, bint summing,
+                      vec* totals) noexcept nogil:
+    """The same, with f and r as logarithms. OUT totals: the factor that r lacks."""
     cdef vec tops[MAX_TILE_VECS]
-    cdef vec totals[MAX_TILE_VECS]
     cdef Py_ssize_t k, v, at, n = tile.n_vecs, pitch = tile.pitch, K = block.K
     cdef const vec* p = arrivals_at(block, 0, t)
     cdef vec* b = arrivals_at(block, 1, t)
@@ -130,11 +143,6 @@ cdef void smooth_logs(Block* block, Tile* tile, Py_ssize_t t, bint summing) noex
         for v in range(n):
             b[k * pitch + v] -= tops[v]
     normalise(tile, K, totals, summing and tile.weighted)
-    if summing:
-        for v in range(n):
-            totals[v] = if_bit(block.cuts[t + v], splat(0), totals[v])
-        shift_lines(block, f)
-        add_log_moves(block, f, b, totals, n)
 
 
 cdef void add_log_moves(Block* block, const vec* f, const vec* r, const vec* scales,
@@ -151,7 +159,7 @@ cdef void add_log_moves(Block* block, const vec* f, const vec* r, const vec* sca
             total = splat(0)
             for v from 0 <= v < n by STRIP:
                 for s in range(STRIP):
-                    # It exceeds 0 only between sequences, where it must stay finite.
+                    # It exceeds 0 only in an impossible sequence, where it must stay finite.
                     terms[s] = minimum(source[v + s] + r[j * block.pitch + v + s] + move, splat(0))
                 exp_above(terms, STRIP, EXP_TINY)
                 for s in range(STRIP):
@@ -159,40 +167,53 @@ cdef void add_log_moves(Block* block, const vec* f, const vec* r, const vec* sca
             block.flows[way.sources[at] * block.K + j] += total
 
 
+cdef inline void clear_below(vec* line, Py_ssize_t n_vecs, double least) noexcept nogil:
+    cdef Py_ssize_t v
+    for v in range(n_vecs):
+        line[v] = if_greater(line[v], splat(least), line[v], splat(0))
+
+
+cdef void clear_leaks(Tile* tile, Py_ssize_t K) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(K):
+        clear_below(tile.resp + k * tile.pitch, tile.n_vecs, LEAKED)
+
+
 cdef void drop_negligible(Tile* tile, Py_ssize_t K) noexcept nogil:
     """Kernels skip rows that weigh 0. A state that is rare in the whole tile keeps its own best."""
     cdef vec top = splat(1)
     cdef Py_ssize_t k, v
     cdef vec* line
-    cdef double least
     for k in range(K):
         line, top = tile.resp + k * tile.pitch, splat(0)
         for v in range(tile.n_vecs):
             top = maximum(top, line[v])
-        least = 1e-19 * lane_sum(top)
-        for v in range(tile.n_vecs):
-            line[v] = if_greater(line[v], splat(least), line[v], splat(0))
+        clear_below(line, tile.n_vecs, 1e-19 * lane_sum(top))
 
 
 cdef void smooth_tile(Block* block, Tile* tile, Py_ssize_t t, bint summing) noexcept nogil:
     """OUT tile.resp: γ. If `summing`, it is weighted, and the chain's own sums are added to."""
-    cdef Py_ssize_t k, v, K = block.K
-    if t == 0:
-        memset(block.message, 0, K * sizeof(vec))
+    cdef vec scales[MAX_TILE_VECS]
+    cdef Py_ssize_t k, K = block.K
+    cdef vec* f = block.lines
     if block.mode == LOGS:
-        smooth_logs(block, tile, t, summing)
+        smooth_logs(block, tile, t, summing, scales)
     elif summing:
         smooth_scaled(block, tile, t, True)
-        add_scaled_moves(block, tile, t)
     else:
         smooth_scaled(block, tile, t, False)
     if not summing:
         return
+    add_firsts(block, tile, t)
+    # The last f of a tile waits in the message, to be the first of the next.
     for k in range(K):
-        block.message[k] = block.lines[k * tile.pitch + tile.n_vecs]
-    for v in range(tile.n_vecs):
-        for k in range(K if block.cuts[t + v] else 0):
-            block.firsts[k] += if_bit(block.cuts[t + v], tile.resp[k * tile.pitch + v], splat(0))
+        f[k * tile.pitch] = block.message[k] if t else splat(0)
+        block.message[k] = f[k * tile.pitch + tile.n_vecs]
+    if block.mode == LOGS:
+        add_log_moves(block, f, arrivals_at(block, 1, t), scales, tile.n_vecs)
+    else:
+        # `flush_chain` supplies the factor A.
+        correlate(tile, f, K, arrivals_at(block, 1, t), K, block.flows, K)
 
 
 cdef void flush_chain(Block* block, double* sums) noexcept nogil:

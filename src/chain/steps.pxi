@@ -5,8 +5,13 @@
 # Forwards, p_t is the law of the state given earlier rows. Backwards, with Aᵀ, it is the likelihood
 # of later rows, up to a factor. Each lane runs through its own stretch of rows.
 #
-# Underflow takes at most 1e-307 from each u. While every c and p stays above LEAST, that is far
-# below the rounding error of the next p. A run that falls lower says so, and is made in logarithms.
+# Underflow takes at most 1e-307 from each u, so LEAK is added to each u A: the messages are upper
+# bounds. While every c and p stays above LEAST, neither is more than rounding error. A run that
+# falls lower says so, and is made in logarithms.
+#
+# Under left-to-right moves p falls lower all the time, and mostly to no effect. The paths that
+# begin in a leak have the posterior LEAK / (c Z) at most, where Z is the overlap of the two
+# directions. So a pass that runs both may be `lenient` with p, if it checks Z.
 from libc.stdint cimport uint8_t
 
 from vector cimport (
@@ -15,6 +20,13 @@ from vector cimport (
 
 # Three of these multiply to a normal number.
 cdef double LEAST = 1e-102
+cdef double LEAK = 1e-280, LEAST_OVERLAP = 1e-154
+# Posteriors that users see must be 0 for an impossible state. With this much overlap, all that
+# leaks is below LEAKED, and is cleared.
+cdef double AMPLE_OVERLAP = 1e-60, LEAKED = 1e-105
+# A division takes longer than a step of few states, so the message is carried on undivided until
+# its sum falls below this.
+cdef double UNDIVIDED = 1e-20
 
 cdef enum:
     # States whose messages are summed together, in registers.
@@ -29,9 +41,10 @@ cdef struct Stride:
     vec* arrivals  # OUT: a line for each state
     vec* norms  # OUT: c_t, or in logarithms the largest u
     const uint8_t* restarts  # the lanes in which a sequence ends with this step
+    bint lenient
 
 
-cdef inline vec move_block(const double* moves, Py_ssize_t K, int width, const vec* u, vec scale,
+cdef inline vec move_block(const double* moves, Py_ssize_t K, int width, const vec* u, vec leak,
                            vec* out) noexcept nogil:
     """`width` states of the next message. Returns the least."""
     cdef vec total[MOST_STATES]
@@ -39,12 +52,12 @@ cdef inline vec move_block(const double* moves, Py_ssize_t K, int width, const v
     cdef Py_ssize_t i
     cdef int j
     for j in range(width):
-        total[j] = u[0] * splat(moves[j])
+        total[j] = leak + u[0] * splat(moves[j])
     for i in range(1, K):
         for j in range(width):
             total[j] += u[i] * splat(moves[i * K + j])
     for j in range(width):
-        out[j] = total[j] * scale
+        out[j] = total[j]
         least = minimum(out[j], least)
     return least
 
@@ -53,25 +66,30 @@ cdef inline bint scaled_run(const Way* way, Py_ssize_t K, int width, Stride run,
                             vec* u) noexcept nogil:
     cdef Py_ssize_t _n, j, k, v = 0, step = way.step
     cdef const double* moves = way.moves
-    cdef vec c, scale, low, least = splat(1)
+    cdef vec total, low, scale = splat(1), leak = splat(LEAK), least = splat(1), lowest = splat(1)
     for _n in range(run.count):
         for k in range(K):
-            run.arrivals[k * run.pitch + v] = message[k]
+            run.arrivals[k * run.pitch + v] = message[k] * scale
             u[k] = message[k] * run.densities[k * run.pitch + v]
-        c = u[0]
+        total = u[0]
         for k in range(1, K):
-            c += u[k]
-        run.norms[v], scale = c, splat(1) / c
-        low = move_block(moves + K - width, K, width, u, scale, message + K - width)
+            total += u[k]
+        low = move_block(moves + K - width, K, width, u, leak, message + K - width)
         for j from 0 <= j < K - width by width:
-            low = minimum(low, move_block(moves + j, K, width, u, scale, message + j))
-        if run.restarts[v]:
+            low = minimum(low, move_block(moves + j, K, width, u, leak, message + j))
+        run.norms[v], least = total * scale, minimum(total * scale, least)
+        scale, leak = splat(1) / total, splat(LEAK) * total
+        low *= scale
+        if run.restarts[v] or positive_lanes(splat(UNDIVIDED) - total):
             low = if_bit(run.restarts[v], splat(1), low)
             for k in range(K):
-                message[k] = if_bit(run.restarts[v], splat(way.restart[k]), message[k])
-        least = minimum(minimum(low, c), least)
+                message[k] = if_bit(run.restarts[v], splat(way.restart[k]), message[k] * scale)
+            scale, leak = splat(1), splat(LEAK)
+        lowest = minimum(low, lowest)
         v += step
-    return positive_lanes(splat(LEAST) - least) == 0
+    for k in range(K):
+        message[k] *= scale
+    return positive_lanes(splat(LEAST) - (least if run.lenient else minimum(lowest, least))) == 0
 
 
 cdef inline bint scaled_few(const Way* way, int K, const Stride* run, vec* message) noexcept nogil:
@@ -128,8 +146,24 @@ cdef inline vec log_move(const Way* way, Py_ssize_t j, bint summing, const vec* 
     return best
 
 
-cdef inline void log_run(Way way, bint summing, Stride run, vec* message) noexcept nogil:
-    cdef Py_ssize_t _n, k, v = 0
+cdef inline void best_block(const double* logs, Py_ssize_t K, int width, const vec* u, vec top,
+                            vec* out) noexcept nogil:
+    """The largest terms of `width` states, where most moves are possible."""
+    cdef vec best[FEW_STATES]
+    cdef Py_ssize_t i
+    cdef int j
+    for j in range(width):
+        best[j] = splat(NEVER)
+    for i in range(K):
+        for j in range(width):
+            best[j] = maximum(best[j], u[i] + splat(logs[i * K + j]))
+    for j in range(width):
+        out[j] = best[j] - top
+
+
+cdef inline void log_run(Way way, bint summing, int width, Stride run, vec* message) noexcept nogil:
+    """With a `width` of 0, it takes only the possible moves."""
+    cdef Py_ssize_t _n, j, k, v = 0
     cdef vec* u = message + way.K
     cdef vec top
     for _n in range(run.count):
@@ -139,8 +173,11 @@ cdef inline void log_run(Way way, bint summing, Stride run, vec* message) noexce
             u[k] = maximum(message[k] + run.densities[k * run.pitch + v], splat(NEVER))
             top = maximum(top, u[k])
         run.norms[v] = top
-        for k in range(way.K):
+        for k in range(0 if width else way.K):
             message[k] = log_move(&way, k, summing, u) - top
+        for k in range(ceil_div(way.K, width) if width else 0):
+            j = min(k * width, way.K - width)
+            best_block(way.log_matrix + j, way.K, width, u, top, message + j)
         for k in range(way.K if run.restarts[v] else 0):
             message[k] = if_bit(run.restarts[v], splat(way.log_restart[k]), message[k])
         v += way.step
@@ -151,7 +188,11 @@ cdef bint take_steps(const Way* way, Mode mode, const Stride* run, vec* message)
     if mode == SCALED:
         return scaled_steps(way, run, message)
     if mode == LOGS:
-        log_run(way[0], True, run[0], message)
+        log_run(way[0], True, 0, run[0], message)
+    elif way.K < 4 or 3 * way.bounds[way.K] < way.K * way.K:
+        log_run(way[0], False, 0, run[0], message)
+    elif way.K < FEW_STATES:
+        log_run(way[0], False, 4, run[0], message)
     else:
-        log_run(way[0], False, run[0], message)
+        log_run(way[0], False, FEW_STATES, run[0], message)
     return True

@@ -1,13 +1,13 @@
 # A pass of a chain over a matrix: first the borders, and then the blocks, as in any sweep.
 #
-# After the kernel's, a block's sums are the chain's own; and last, whether a probe was wrong.
+# After the kernel's, a block's sums are the chain's own.
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange, threadid
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport uint8_t
 from libc.string cimport memset
 
 from vector cimport (
-    LANES, flush_subnormals, lane_sum, logarithm, real, restore_mode, splat, vec
+    LANES, flush_subnormals, lane_sum, logarithm, positive_lanes, real, restore_mode, splat, vec
 )
 
 cdef enum:
@@ -24,21 +24,22 @@ cdef enum:
 cdef class Trellis(Sweep):
     cdef Chain chain
     cdef Sequences sequences
-    cdef Py_ssize_t n_steps, n_ways
+    cdef Py_ssize_t n_steps
     cdef Block* blocks  # one for each thread
     cdef Walker* walkers
     # In each direction: the message at the border of every lane, and what is known of each block's.
     cdef double* borders[2]
     cdef uint8_t* known[2]
     cdef Py_ssize_t* reaches
-    cdef double* columns  # for `trace_block`
-    cdef int32_t* ends  # the states in which each block's path begins and ends
     cdef double* last_arrival
+    cdef bint tries_lenience, lenient
+    cdef bint refuted  # whether a block has found that a short cut of this pass was wrong
 
-    cdef void plan(self, int n_threads) noexcept:
+    cdef void plan(self, int n_threads) except *:
         cdef Kernel kernel = self.kernel
         cdef Py_ssize_t n = self.source.n_rows, K = kernel.n_components
         cdef double cost = kernel.row_cost + 6.0 * K * K + 100
+        kernel.tabulate(n)
         self.size_tiles()
         cdef Py_ssize_t tile_steps = self.tile_rows // LANES
         cdef Py_ssize_t step_bytes = sizeof(vec) * (self.tile_vecs() // tile_steps + 2 * K + 3)
@@ -52,8 +53,7 @@ cdef class Trellis(Sweep):
             self.n_blocks += self.n_blocks % 2
         self.n_steps = ceil_div(ceil_div(n, LANES * self.n_blocks) + 1, STRIP) * STRIP
         self.n_blocks = ceil_div(n, LANES * (self.n_steps - 1))
-        self.width += 1 + (K + K * K if self.job.task < LIKELIHOOD else 0)
-        self.n_ways = 1 if self.job.task in (LIKELIHOOD, SCORES, FILTERED) else 2
+        self.width += K + K * K if self.job.task < LIKELIHOOD else 0
         self.plan_rounds(n_threads, cost)
 
     cdef Py_ssize_t tile_vecs(self) noexcept:
@@ -72,7 +72,11 @@ cdef class Trellis(Sweep):
         if K != self.kernel.n_components:
             raise ValueError(f"The chain has {K} states, but there are {self.kernel.n_components}.")
         self.chain = chain
-        self.kernel.tabulate(self.source.n_rows)
+        # A likelihood needs no backward run but to be lenient, so that must be likely to pay.
+        self.tries_lenience = self.first_mode() == SCALED and chain.least_move < 10 * LEAST and (
+            self.job.task in (SOFT_STATISTICS, POSTERIOR)
+            or (self.job.task == LIKELIHOOD and not chain.returns())
+        )
         open_sequences(&self.sequences, bounds, weights, self.source.weight_scale,
                        self.source.n_rows)
         for backward in range(2):
@@ -92,6 +96,9 @@ cdef class Trellis(Sweep):
 
     cdef inline Mode first_mode(self) noexcept nogil:
         return BEST if self.job.task == LABELS else self.chain.first_mode()
+
+    cdef inline bint runs_back(self) noexcept nogil:
+        return self.lenient or self.job.task == SOFT_STATISTICS or self.job.task == POSTERIOR
 
     cdef int equip_block(self, Block* block, const Tile* shared) except -1:
         cdef Kernel kernel = self.kernel
@@ -136,7 +143,7 @@ cdef class Trellis(Sweep):
         cdef int backward = task % 2, step = 1 - 2 * backward
         cdef Py_ssize_t b = task // 2, at = b * LANES
         cdef unsigned mode = flush_subnormals()
-        walker.block, walker.tile = &block, &tile
+        walker.block, walker.tile, block.lenient = &block, &tile, self.lenient
         if reach:
             self.known[backward][b] = probe(
                 self.kernel, &walker, backward, self.border_row(at), &reach,
@@ -172,7 +179,7 @@ cdef class Trellis(Sweep):
             self.known[i][0] = self.known[i][n] = EXACT
         if n == 1:
             return 0
-        tasks = [i for i in range(2, 2 * n) if i % 2 < self.n_ways]
+        tasks = list(range(2, 2 * n, 1 if self.runs_back() or self.job.task == LABELS else 2))
         if probing:
             scouts = [i for i in tasks if i // 2 % SCOUTS == 1]
             self.find_each(scouts, FIRST_REACH, FIRST_REACH)
@@ -188,9 +195,9 @@ cdef class Trellis(Sweep):
 
     cdef bint confirms(self, Block* block, Py_ssize_t b, int backward,
                        double* logs) noexcept nogil:
-        """Whether the message that leaves a block is the one that a probe gave the next."""
+        """Whether the message that leaves a block is the one that the next was given."""
         b += 1 - backward
-        if self.known[backward][b] != PROBED:
+        if not (self.known[backward][b] == PROBED or (self.lenient and 0 < b < self.n_blocks)):
             return True
         get_message(block, arrivals_at(block, backward, (1 - backward) * (self.n_steps - 1)),
                     block.pitch, (1 - backward) * (LANES - 1), logs)
@@ -210,8 +217,10 @@ cdef class Trellis(Sweep):
             write_lanes(tile, block.tops + t, 1, t == 0, <real*> self.job.out)
         elif task == FILTERED:
             filter_tile(block, tile, t)
-        elif task == POSTERIOR or task == SOFT_STATISTICS:
+        elif self.runs_back():
             smooth_tile(block, tile, t, task == SOFT_STATISTICS)
+        if self.job.out != NULL and self.lenient:
+            clear_leaks(tile, block.K)
         if self.job.out != NULL and task != SCORES and task != LABELS:
             write_lanes(tile, tile.resp, block.K, t == 0, <real*> self.job.out)
         if task == SOFT_STATISTICS:
@@ -220,79 +229,59 @@ cdef class Trellis(Sweep):
             self.kernel.accumulate(tile)
         return result
 
+    cdef bint find_messages(self, Block* block, Py_ssize_t b, double* logs) noexcept nogil:
+        cdef Py_ssize_t first = b * LANES
+        cdef bint both = self.runs_back()
+        block.first, block.mode = self.border_row(first), self.first_mode()
+        block.lenient, block.overlap = self.lenient, splat(1)
+        find_cuts(block)
+        while not (
+            run_forward(self.kernel, block, self.message(0, first))
+            and (not both or run_backward(block, self.message(1, first + 1)))
+        ):
+            if self.lenient:
+                return False
+            block.mode = LOGS
+        return self.confirms(block, b, 0, logs) and (not both or self.confirms(block, b, 1, logs))
+
     cdef void run_block(self, Py_ssize_t b, int thread, double* sums) noexcept nogil:
         cdef Block block = self.blocks[thread]
-        cdef Py_ssize_t k, t, K = block.K, S = self.n_steps, first = b * LANES
-        cdef Task task = self.job.task
-        cdef bint both = task == SOFT_STATISTICS or task == POSTERIOR
-        cdef double* logs = self.walkers[thread].logs
         cdef unsigned mode = flush_subnormals()
+        cdef double least = LEAST_OVERLAP if self.job.out == NULL else AMPLE_OVERLAP
+        if not self.refuted and self.find_messages(&block, b, self.walkers[thread].logs):
+            self.finish_block(&block, b, sums)
+            if self.lenient and positive_lanes(splat(least) - block.overlap):
+                self.refuted = True
+        else:
+            self.refuted = True
+        restore_mode(mode)
+
+    cdef void finish_block(self, Block* block, Py_ssize_t b, double* sums) noexcept nogil:
+        cdef Py_ssize_t k, t, K = block.K, S = self.n_steps
+        cdef Task task = self.job.task
         cdef vec last = splat(1)
-        block.first, block.mode = self.border_row(first), self.first_mode()
-        find_cuts(&block)
-        while not (
-            run_forward(self.kernel, &block, self.message(0, first))
-            and (not both or run_backward(&block, self.message(1, first + 1)))
-        ):
-            block.mode = LOGS
-        sums[self.width - 1] = not (
-            self.confirms(&block, b, 0, logs) and (not both or self.confirms(&block, b, 1, logs))
-        )
         if b == self.n_blocks - 1:
             t = self.source.n_rows - 2 - block.first
-            get_message(&block, arrivals_at(&block, 0, t % (S - 1) + 1), block.pitch, t // (S - 1),
+            get_message(block, arrivals_at(block, 0, t % (S - 1) + 1), block.pitch, t // (S - 1),
                         self.last_arrival)
-        if task == LABELS:
-            self.trace(&block, b)
         sums[0] = 0
         for t from 0 <= t < S by block.tile_steps:
-            sums[0] += self.finish_tile(&block, t, &last)
+            sums[0] += self.finish_tile(block, t, &last)
         for k in range(K):
             sums[1 + k] = lane_sum(block.tiles.counts[k])
             block.tiles.counts[k] = splat(0)
         if task == SOFT_STATISTICS:
             self.kernel.flush(block.tiles, sums + 1 + K)
-            flush_chain(&block, sums + 1 + K + self.kernel.n_sums)
-        restore_mode(mode)
-
-    cdef void trace(self, Block* block, Py_ssize_t b) noexcept nogil:
-        cdef int32_t* states = <int32_t*> block.arrivals[1]
-        cdef int32_t* ends = self.ends + 2 * b
-        trace_block(block, self.columns, self.message(1, b * LANES + 1), ends[1], states)
-        ends[0], ends[1] = states[0], states[self.n_steps * LANES - 1]
-        write_path(block, states, self.source.n_rows, <Py_ssize_t*> self.job.out)
-
-    cdef int equip_path(self) except -1:
-        cdef const Way* way = self.chain.ways
-        cdef Py_ssize_t at, j, K = way.K
-        self.ends = <int32_t*> self.reserve(2 * self.n_blocks * sizeof(int32_t), False)
-        memset(self.ends, 255, 2 * self.n_blocks * sizeof(int32_t))
-        self.columns = <double*> self.reserve((K + 1) * K * sizeof(double), True)
-        for j in range(K):
-            for at in range(K):
-                self.columns[j * K + at] = NEVER
-            for at in range(way.bounds[j], way.bounds[j + 1]):
-                self.columns[j * K + way.sources[at]] = way.log_moves[at]
-        return 0
-
-    cdef int join_paths(self) except -1:
-        """Where two paths are equally good, neighbouring blocks may have chosen differently."""
-        cdef Py_ssize_t b
-        for b in range(self.n_blocks - 2, -1, -1):
-            if self.ends[2 * b + 1] != self.ends[2 * b + 2]:
-                self.ends[2 * b + 1] = self.ends[2 * b + 2]
-                with nogil:
-                    self.run_block(b, 0, self.partial)
-                PyErr_CheckSignals()
-        return 0
+            flush_chain(block, sums + 1 + K + self.kernel.n_sums)
 
     cdef int solve(self) except -1:
-        for probing in (True, False):
-            if self.job.task == LABELS:
-                self.equip_path()
+        """With every short cut first, and at last with none, which cannot be refuted."""
+        cdef int attempt
+        for attempt in range(not self.tries_lenience, 3):
             memset(self.total, 0, self.width * sizeof(double))
-            self.find_borders(probing)
+            self.lenient, self.refuted = attempt == 0, False
+            self.find_borders(attempt < 2)
             self.run()
-            if not self.total[self.width - 1]:
+            if not self.refuted:
                 break
-        return self.join_paths() if self.job.task == LABELS else 0
+        return 0

@@ -8,7 +8,13 @@ from libc.math cimport INFINITY, exp
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from vector cimport LANES, gather_two, if_greater, lane, pick_two, prefetch, real, splat, vec
+from vector cimport (
+    LANES, gather, gather_two, if_equal, if_greater, lane, pick_two, prefetch, real, splat, vec
+)
+
+cdef enum:
+    # Up to this many products for a row, masks are faster than sums that wait for each other.
+    MAX_MASKED = 56
 
 
 cdef struct Pairs:
@@ -165,6 +171,8 @@ cdef class Codes(Table):
     cdef const Py_ssize_t* starts
     # Of a single column, for each entry: its K densities over the largest, and the log of that.
     cdef real* shares
+    # With very few entries, each is summed under a mask, in `tile.totals` from here on; or else 0.
+    cdef Py_ssize_t masked_at
 
     def __init__(self, weights, table, starts):
         cdef Py_ssize_t j, d = len(starts) - 1
@@ -216,6 +224,10 @@ cdef class Codes(Table):
                 self.shares[e * (K + 1) + k] = exp(logs[k] + self.constants[k] - top)
             self.shares[e * (K + 1) + K] = top
         self.looks_up = True
+        if self.n_entries * (K + 2) <= MAX_MASKED:
+            self.masked_at = self.total_vecs
+            self.total_vecs += self.n_entries * K
+            self.work_lines = self.n_entries
         return 0
 
     cdef void densities(self, Tile* tile, vec* tops) noexcept nogil:
@@ -236,8 +248,23 @@ cdef class Codes(Table):
 
     cdef void accumulate(self, Tile* tile) noexcept nogil:
         cdef Pairs pairs = self.pairs(tile)
-        self.from_lines(tile)
-        visit(&pairs, tile.count, False, True, self.across, tile.totals, tile.work)
+        cdef Py_ssize_t e, v, n_vecs = tile.n_vecs, K = self.n_components
+        cdef vec* mask
+        if not self.masked_at:
+            self.from_lines(tile)
+            visit(&pairs, tile.count, False, True, self.across, tile.totals, tile.work)
+            return
+        for e in range(self.n_entries):
+            mask = tile.work + e * tile.pitch
+            for v in range(n_vecs):
+                mask[v] = if_equal(gather(pairs.entries + v * LANES, 1), splat(e), splat(1))
+        correlate(tile, tile.work, self.n_entries, tile.resp, K, tile.totals + self.masked_at, K)
+
+    cdef void flush(self, Tile* tile, double* sums) noexcept nogil:
+        if self.masked_at:
+            flush_lanes(tile.totals + self.masked_at, self.n_sums, sums)
+        else:
+            Table.flush(self, tile, sums)
 
 
 cdef class Sparse(Table):

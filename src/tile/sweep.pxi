@@ -58,7 +58,7 @@ cdef class Sweep:
             self.equip(&self.tiles[thread])
         return 0
 
-    cdef void plan(self, int n_threads) noexcept:
+    cdef void plan(self, int n_threads) except *:
         cdef Kernel kernel = self.kernel
         cdef Py_ssize_t n = self.source.n_rows
         cdef double fewest = max(<double> MIN_BLOCK_ROWS, MIN_BLOCK_COST / kernel.row_cost)

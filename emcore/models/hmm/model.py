@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from emcore import _native
 from emcore.em.point import Point
 from emcore.em.protocols import Collapse, Model
 from emcore.em.stats import Stats
-from emcore.execute.sequences import Sequences, chain_of
+from emcore.execute.sequences import Sequences
 from emcore.models.hmm.dynamics import Dynamics
 from emcore.models.mixture import Mixture, MixtureParams
 
@@ -30,7 +31,7 @@ class ChainParams(NamedTuple):
 
     @property
     def chain(self) -> Any:
-        return chain_of(self.moves[0], self.moves[1:])
+        return _native.kernels().Chain(self.moves)
 
 
 class HiddenMarkov(Model):
