@@ -51,8 +51,8 @@ cdef void find_densities(Kernel kernel, Tile* tile, Mode mode, vec* tops) noexce
     cdef vec spare[MAX_TILE_VECS]
     cdef Py_ssize_t k, v, K = kernel.n_components
     cdef vec* line
-    if mode == SCALED and tile.source.labels == NULL and kernel.looks_up:
-        kernel.densities(tile, tops)
+    if tile.source.labels == NULL and kernel.looks_up:
+        kernel.densities(tile, mode != SCALED, tops)
         return
     kernel.log_densities(tile)
     if tile.source.labels != NULL:

@@ -2,7 +2,7 @@
 from cpython.buffer cimport PyBUF_WRITABLE
 from libc.stdint cimport int32_t
 
-from vector cimport LANES, if_greater, maximum, pick, real, splat, vec
+from vector cimport LANES, gather, if_equal, if_greater, maximum, pick, real, splat, vec
 
 
 cdef struct Place:
@@ -37,18 +37,46 @@ cdef inline int32_t state_before(const Block* block, Place place, Py_ssize_t t, 
     return best_state(place, lane, block.K, block.ways[1].log_matrix + after * block.K)
 
 
-cdef inline void states_before(const Block* block, Place place, int32_t* states) noexcept nogil:
-    """`state_before` in all lanes, if no sequence ends. The states after follow `states`."""
-    cdef const real* columns = <const real*> block.ways[1].log_matrix
+cdef inline vec best_before(Place place, Py_ssize_t K, const double* columns,
+                            const int32_t* after) noexcept nogil:
+    """`state_before` in all lanes. Without `after`, they all use the first of `columns`."""
     cdef vec value, index = splat(0), best = splat(0), top = splat(4 * NEVER)
-    cdef Py_ssize_t k, K = block.K, pitch = block.pitch
+    cdef Py_ssize_t k, at
     for k in range(K):
-        value = (<const vec*> place.arrivals)[k * pitch] + (<const vec*> place.densities)[k * pitch]
-        value += pick(columns + k, states + LANES, K)
+        at = k * (place.pitch // LANES)
+        value = (<const vec*> place.arrivals)[at] + (<const vec*> place.densities)[at]
+        value += splat(columns[k]) if after == NULL else pick(<const real*> columns + k, after, K)
         best, top = if_greater(value, top, index, best), maximum(top, value)
         index += splat(1)
-    for k in range(LANES):
-        states[k] = <int32_t> (<real*> &best)[k]
+    return best
+
+
+cdef inline void trace_tile(const Block* block, Py_ssize_t K, bint few, Py_ssize_t t,
+                            int32_t* states) noexcept nogil:
+    """Back from step t to the start of its tile, given the states after t.
+
+    With `few` states it is quicker to answer for each that may follow, since no step then waits
+    for the one before.
+    """
+    cdef const double* columns = block.ways[1].log_matrix
+    cdef Place place = place_at(block, t)
+    cdef Py_ssize_t _n, j, lane
+    cdef int32_t* own = states + t * LANES
+    cdef vec found, after = gather(own + LANES, 1)
+    for _n in range(t % block.tile_steps + 1):
+        if block.cuts[t + 1]:
+            for lane in range(LANES):
+                own[lane] = state_before(block, place, t, lane, own[LANES + lane])
+            after = gather(own, 1)
+        else:
+            found = splat(0) if few else best_before(place, K, columns, own + LANES)
+            for j in range(K if few else 0):
+                found += if_equal(after, splat(j), best_before(place, K, columns + j * K, NULL))
+            after = found
+            for lane in range(LANES):
+                own[lane] = <int32_t> (<real*> &found)[lane]
+        t, own = t - 1, own - LANES
+        place.arrivals, place.densities = place.arrivals - LANES, place.densities - LANES
 
 
 cdef void trace_block(const Block* block, const double* borders, int32_t last_state,
@@ -65,14 +93,13 @@ cdef void trace_block(const Block* block, const double* borders, int32_t last_st
     if last_state >= 0:
         states[last * LANES + LANES - 1] = last_state
     while t > 0:
-        t -= 1
-        place = place_at(block, t)
-        if not block.cuts[t + 1]:
-            states_before(block, place, states + t * LANES)
-            continue
-        for lane in range(LANES):
-            states[t * LANES + lane] = state_before(block, place, t, lane,
-                                                    states[(t + 1) * LANES + lane])
+        if K == 2:
+            trace_tile(block, 2, True, t - 1, states)
+        elif K == 3:
+            trace_tile(block, 3, True, t - 1, states)
+        else:
+            trace_tile(block, K, False, t - 1, states)
+        t = (t - 1) // block.tile_steps * block.tile_steps
     # Each lane ended in a guess. From the true state, its path soon joins the one traced.
     for lane in range(LANES - 2, -1, -1):
         t, state = last, states[lane + 1]

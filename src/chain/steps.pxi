@@ -161,38 +161,56 @@ cdef inline void best_block(const double* logs, Py_ssize_t K, int width, const v
         out[j] = best[j] - top
 
 
-cdef inline void log_run(Way way, bint summing, int width, Stride run, vec* message) noexcept nogil:
+cdef inline void log_run(Way way, Py_ssize_t K, bint summing, int width, Stride run, vec* message,
+                         vec* u) noexcept nogil:
     """With a `width` of 0, it takes only the possible moves."""
     cdef Py_ssize_t _n, j, k, v = 0
-    cdef vec* u = message + way.K
     cdef vec top
     for _n in range(run.count):
         top = splat(NEVER)
-        for k in range(way.K):
+        for k in range(K):
             run.arrivals[k * run.pitch + v] = message[k]
             u[k] = maximum(message[k] + run.densities[k * run.pitch + v], splat(NEVER))
             top = maximum(top, u[k])
         run.norms[v] = top
-        for k in range(0 if width else way.K):
+        for k in range(0 if width else K):
             message[k] = log_move(&way, k, summing, u) - top
-        for k in range(ceil_div(way.K, width) if width else 0):
-            j = min(k * width, way.K - width)
-            best_block(way.log_matrix + j, way.K, width, u, top, message + j)
-        for k in range(way.K if run.restarts[v] else 0):
+        for k in range(ceil_div(K, width) if width else 0):
+            j = min(k * width, K - width)
+            best_block(way.log_matrix + j, K, width, u, top, message + j)
+        for k in range(K if run.restarts[v] else 0):
             message[k] = if_bit(run.restarts[v], splat(way.log_restart[k]), message[k])
         v += way.step
 
 
+cdef inline void best_few(const Way* way, int K, const Stride* run, vec* message) noexcept nogil:
+    cdef vec own[4]
+    cdef vec u[4]
+    cdef int k
+    for k in range(K):
+        own[k] = message[k]
+    log_run(way[0], K, False, K, run[0], own, u)
+    for k in range(K):
+        message[k] = own[k]
+
+
 cdef bint take_steps(const Way* way, Mode mode, const Stride* run, vec* message) noexcept nogil:
     """INOUT message: K vectors, and K of scratch. Returns whether the result can be trusted."""
+    cdef Py_ssize_t K = way.K
     if mode == SCALED:
         return scaled_steps(way, run, message)
     if mode == LOGS:
-        log_run(way[0], True, 0, run[0], message)
-    elif way.K < 4 or 3 * way.bounds[way.K] < way.K * way.K:
-        log_run(way[0], False, 0, run[0], message)
-    elif way.K < FEW_STATES:
-        log_run(way[0], False, 4, run[0], message)
+        log_run(way[0], K, True, 0, run[0], message, message + K)
+    elif K == 2:
+        best_few(way, 2, run, message)
+    elif K == 3:
+        best_few(way, 3, run, message)
+    elif K == 4:
+        best_few(way, 4, run, message)
+    elif K == 1 or 3 * way.bounds[K] < K * K:
+        log_run(way[0], K, False, 0, run[0], message, message + K)
+    elif K < FEW_STATES:
+        log_run(way[0], K, False, 4, run[0], message, message + K)
     else:
-        log_run(way[0], False, FEW_STATES, run[0], message)
+        log_run(way[0], K, False, FEW_STATES, run[0], message, message + K)
     return True

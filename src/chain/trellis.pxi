@@ -13,8 +13,8 @@ from vector cimport (
 cdef enum:
     # A longer lane repays its borders better, and a shorter one stays in cache.
     MIN_LANE_STEPS = 1024
-    MAX_LANE_STEPS = 4096
-    USUAL_BLOCK_BYTES = 2 * 1024 * 1024
+    MAX_LANE_STEPS = 16384
+    USUAL_BLOCK_BYTES = 4 * 1024 * 1024
     MAX_BLOCK_BYTES = 24 * 1024 * 1024
     FIRST_REACH = 24
     SCOUTS = 8  # one border in so many is probed first

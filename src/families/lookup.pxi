@@ -4,7 +4,7 @@
 #
 # Lanes are components here, so one addition serves several of them.
 from cpython.buffer cimport PyBUF_SIMPLE
-from libc.math cimport INFINITY, exp
+from libc.math cimport INFINITY, exp, fmax
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
@@ -170,6 +170,7 @@ cdef class Codes(Table):
 
     cdef const Py_ssize_t* starts
     # Of a single column, for each entry: its K densities over the largest, and the log of that.
+    # Then the same with logarithms.
     cdef real* shares
     # With very few entries, each is summed under a mask, in `tile.totals` from here on; or else 0.
     cdef Py_ssize_t masked_at
@@ -215,14 +216,18 @@ cdef class Codes(Table):
         cdef double top
         if self.looks_up or self.n_columns > 1 or n_rows < 8 * self.n_entries:
             return 0
-        self.shares = self.zeros((self.n_entries + 1) * (K + 1) + 1)
+        cdef Py_ssize_t at, size = (self.n_entries + 1) * (K + 1)
+        self.shares = self.zeros(2 * size + 1)
         for e in range(self.n_entries + 1):
             logs, top = <real*> (self.table + e * self.across), -INFINITY
             for k in range(K):
                 top = max(top, logs[k] + self.constants[k])
             for k in range(K):
-                self.shares[e * (K + 1) + k] = exp(logs[k] + self.constants[k] - top)
-            self.shares[e * (K + 1) + K] = top
+                at = e * (K + 1) + k
+                self.shares[size + at] = fmax(logs[k] + self.constants[k] - top, NEVER)
+                self.shares[at] = exp(self.shares[size + at])
+            at = e * (K + 1) + K
+            self.shares[at] = self.shares[size + at] = top
         self.looks_up = True
         if self.n_entries * (K + 2) <= MAX_MASKED:
             self.masked_at = self.total_vecs
@@ -230,7 +235,7 @@ cdef class Codes(Table):
             self.work_lines = self.n_entries
         return 0
 
-    cdef void densities(self, Tile* tile, vec* tops) noexcept nogil:
+    cdef void densities(self, Tile* tile, bint logs, vec* tops) noexcept nogil:
         cdef Py_ssize_t k, v, K = self.n_components, n_vecs = tile.n_vecs
         cdef const int32_t* entries = <int32_t*> tile.columns
         cdef const real* shares
@@ -240,7 +245,8 @@ cdef class Codes(Table):
         self.find_entries(tile)
         for k from 0 <= k <= K by 2:
             line = tile.resp + k * tile.pitch if k < K else tops
-            other, shares = line + tile.pitch if k + 1 < K else tops, self.shares + k
+            other = line + tile.pitch if k + 1 < K else tops
+            shares = self.shares + logs * (self.n_entries + 1) * (K + 1) + k
             for v in range(n_vecs):
                 pick_two(shares, entries + v * LANES, K + 1, &first, &second)
                 other[v] = second

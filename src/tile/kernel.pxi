@@ -43,8 +43,8 @@ cdef class Kernel:
         """Set `looks_up`, if a table of densities would pay for so many rows."""
         return 0
 
-    cdef void densities(self, Tile* tile, vec* tops) noexcept nogil:
-        """If it `looks_up`: `log_densities` and then `exponentiate`, at less cost."""
+    cdef void densities(self, Tile* tile, bint logs, vec* tops) noexcept nogil:
+        """If it `looks_up`: what `find_densities` gives, at less cost."""
 
     cdef void accumulate(self, Tile* tile) noexcept nogil:
         """IN tile.resp: weighted responsibilities. INOUT tile.totals."""

@@ -22,6 +22,8 @@ from emcore.models.soundness import Judge
 #: A row of a chain may tell little by itself, so a sample holds more than a mixture's does.
 SAMPLE_ROWS = 1 << 14
 MAX_SAMPLE_ROWS = 1 << 20
+#: On fewer rows than this, optima are many and passes cheap, so the search is more patient.
+FEW_ROWS = 2000
 #: A sample is made of this many runs of adjacent rows.
 N_WINDOWS = 48
 #: Starts and moves are worked out on at most about this many samples' worth of rows; or where the
@@ -47,7 +49,7 @@ class ChainExplorer:
         self._model, self._data, self._unordered, self._judge = model, data, unordered, judge
         self._given, self._rng = given, rng
         self._K = K = judge.n_components
-        self.patience = min(6 * K + 6, 60)
+        self.patience = min((10 if data.n_rows < FEW_ROWS else 6) * (K + 1), 60)
         self.max_passes = min(3000.0, 300.0 * K)
         #: The parameters that one more state would bring.
         self.state_size = unordered.component_size + K
@@ -120,13 +122,21 @@ class ChainExplorer:
         )
 
     def is_faint(self, point: Point, data: Sequences, margin: float) -> bool:
-        """States that last long and differ little show only in very many rows."""
-        regrouping = self._regrouping(point, data) if self._K > 1 else None
+        """States that last long and differ little show only in very many rows; and one that is
+        entered once in all the data may lie between the sample's runs."""
+        flows = point.stats.arrays[-1] * (data.n_rows / data.total_weight)
+        entries = flows.sum(axis=0) - flows[1:].diagonal()
+        faint = self._K > 1 and (entries.min() < 3 or self._can_merge(point, data, margin))
+        if faint:
+            self._timeline_rows = max(self._timeline_rows, TIMELINE_CELLS // (self._K + 8))
+        return faint
+
+    def _can_merge(self, point: Point, data: Sequences, margin: float) -> bool:
+        regrouping = self._regrouping(point, data)
         for merged in regrouping.merges(2) if regrouping else ():
             with suppress(Collapse):
                 climb = Climb(self._model, data, merged.make(), False).run(Stopping(2))
                 if climb.point.objective > point.objective - margin:
-                    self._timeline_rows = max(self._timeline_rows, TIMELINE_CELLS // (self._K + 8))
                     return True
         return False
 

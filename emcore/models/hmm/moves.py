@@ -90,15 +90,20 @@ class Regrouping:
         running = np.cumsum(points[::way], axis=0)
         running[span:] -= running[:-span].copy()
         earlier = running[::way]
-        found = []
+        found, by_place = [], not timeline.model.dynamics.is_plain and rng.random() < 0.6
         for k in range(self.K):
             rows = np.flatnonzero(self.resp[:, k] > FAINT * self.resp[:, k].max())
+            weights = self.resp[rows, k] * timeline.weights[rows]
             before, after = (rows - way) % n, (rows + way) % n
-            past = np.hstack([points[before], earlier[before]])
-            present = np.hstack([points[rows], points[after]])
-            gain, sides = _agreement(past, present, (self.resp[:, k] * timeline.weights)[rows])
+            if not weights.sum() > 1:
+                gain, sides = -np.inf, np.zeros(len(rows))
+            elif by_place:
+                gain, sides = _change(timeline.progress[rows], points[rows], weights)
+            else:
+                past = np.hstack([points[before], earlier[before]])
+                gain, sides = _agreement(past, np.hstack([points[rows], points[after]]), weights)
             shares = np.full(n, 0.5)
-            shares[rows] = 0.5 + 0.48 * np.tanh(2 * sides)
+            shares[rows] = 0.5 + 0.5 * np.tanh(1.5 * sides)
             found.append(Split(gain, k, shares))
         return sorted(found, key=lambda split: -split.gain)
 
@@ -121,13 +126,26 @@ def _agreement(
     past: np.ndarray, present: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
     """A score test of independence, and each row's place along the two directions that fail it."""
-    total = weights.sum()
-    if not total > 1:
-        return -np.inf, np.zeros(len(weights))
-    for side in (past, present):
-        side -= weights @ side / total
-        side /= np.sqrt(weights @ (side * side) / total + 1e-3 * (side * side).mean() + 1e-300)
+    total, past, present = weights.sum(), _standard(past, weights), _standard(present, weights)
     left, values, right = np.linalg.svd((past.T * weights) @ present / total, full_matrices=False)
     sides = past @ left[:, 0] + present @ right[0]
     spread = np.sqrt(weights @ (sides * sides) / total) or 1.0
     return float(total * values[0] ** 2 - 4 * past.shape[1]), sides / spread
+
+
+def _change(
+    places: np.ndarray, points: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """A score test of a change along the sequences, and the side of it that each row is on."""
+    order, total = np.argsort(places), weights.sum()
+    sums = np.cumsum((_standard(points, weights) * weights[:, None])[order], axis=0)
+    before = np.cumsum(weights[order])
+    tests = (sums * sums).sum(axis=1) * total / (before * (total - before) + 5 * total)
+    best = tests.argmax()
+    return float(tests[best] - points.shape[1]), np.where(places > places[order[best]], 9.0, -9.0)
+
+
+def _standard(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    columns = columns - weights @ columns / weights.sum()
+    variances = weights @ (columns * columns) / weights.sum()
+    return columns / np.sqrt(variances + 1e-3 * variances.mean() + 1e-300)

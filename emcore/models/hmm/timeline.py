@@ -85,31 +85,38 @@ class Timeline:
         if not self._has_structure:
             return np.arange(self.K)
         # Where the states come in sequence, the mean place of their rows shows it.
-        orders = [np.argsort(self._progress @ resp / (resp.sum(axis=0) + 1e-9))]
+        orders = [np.argsort(self.progress @ resp / (resp.sum(axis=0) + 1e-9))]
         orders += [self.rng.permutation(self.K) for _ in range(4)]
-        orders = [self._improved(order, flows) for order in orders]
-        return max(orders, key=lambda order: self._fit_of(order, flows))
+        improved = np.array([self._improved(order, flows) for order in orders])
+        return improved[self._fits(improved, flows).argmax()]
 
-    def _fit_of(self, order: np.ndarray, flows: np.ndarray) -> float:
-        return float((permuted(flows, order) * self._pattern).sum())
+    def _fits(self, orders: np.ndarray, flows: np.ndarray) -> np.ndarray:
+        moves = flows[1:][orders[:, :, None], orders[:, None, :]]
+        return flows[0][orders] @ self._pattern[0] + np.einsum(
+            "nij,ij->n", moves, self._pattern[1:]
+        )
 
     def _improved(self, order: np.ndarray, flows: np.ndarray) -> np.ndarray:
-        """Give each column the state that suits it best while the others stay, until none gains."""
-        pattern, moves = self._pattern, flows[1:]
-        while True:
+        """Swap two states, or give each the column that suits it if the others stay."""
+        pattern, moves, K = self._pattern, flows[1:], self.K
+        swaps = np.arange(min(K * K, 2**20 // K**2))
+        for _ in range(4 * K):
             gains = np.outer(pattern[0], flows[0]) + pattern[1:] @ moves[:, order].T
             gains += pattern[1:].T @ moves[order]
-            trials = [linear_sum_assignment(gains, maximize=True)[1]]
-            for i, j in self.rng.integers(self.K, size=(2 * self.K, 2)):
-                trials.append(order.copy())
-                trials[-1][[i, j]] = order[[j, i]]
-            best = max(trials, key=lambda trial: self._fit_of(trial, flows))
-            if self._fit_of(best, flows) <= self._fit_of(order, flows):
-                return order
+            trials, (i, j) = (
+                np.tile(order, (len(swaps), 1)),
+                self.rng.integers(K, size=(2, len(swaps))),
+            )
+            trials[swaps, i], trials[swaps, j] = order[j], order[i]
+            trials = np.vstack([order, linear_sum_assignment(gains, maximize=True)[1], trials])
+            best = trials[self._fits(trials, flows).argmax()]
+            if (best == order).all():
+                break
             order = best
+        return order
 
     @cached_property
-    def _progress(self) -> np.ndarray:
+    def progress(self) -> np.ndarray:
         """How far through its sequence each row is, from 0 to 1."""
         bounds = self.data.bounds
         lengths = np.diff(bounds)
@@ -117,7 +124,7 @@ class Timeline:
 
     def in_order(self) -> ChainParams:
         """Each sequence passes through all states, in equal parts."""
-        return self.params(np.eye(self.K)[(self._progress * self.K).astype(int)])
+        return self.params(np.eye(self.K)[(self.progress * self.K).astype(int)])
 
     def from_runs(self, width: float) -> ChainParams:
         """k-means on runs of about `width` rows: lasting states that one row cannot tell apart."""
