@@ -40,10 +40,6 @@ class BaseMixture(MixtureCore):
     #: The numbers that the fit held fixed.
     _n_held = 0
 
-    def _described(self) -> tuple[Family, MixtureParams]:
-        """The same parameters, with a family that knows the model's columns."""
-        raise NotImplementedError
-
     def _like(self, family: Family, weights: np.ndarray, values: Values) -> Self:
         """A model of this class with other parameters."""
         raise NotImplementedError

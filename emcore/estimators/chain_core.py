@@ -19,6 +19,7 @@ from emcore.families.base import Family
 from emcore.families.compiled import log_of
 from emcore.models.hmm.dynamics import long_run
 from emcore.models.hmm.model import ChainParams
+from emcore.report.view import View
 from emcore.table import Table
 
 
@@ -223,6 +224,11 @@ class ChainCore(AnyFamily):
         moves = self._moves()
         emissions = constraints.count_family(self.family_, moves.shape[1]) - self._n_held
         return chain_settings.count_free(moves, self._held_rows) + emissions
+
+    def _view(self) -> View:
+        self._check_fitted()
+        moves, components = self._params(self.family_)
+        return View(self.family_, components, long_run(moves), moves)
 
     def _moves(self) -> np.ndarray:
         values = self.params_

@@ -11,7 +11,9 @@ from emcore.checks import check_setting
 from emcore.em.stopping import Stopping
 from emcore.estimators.driven import Driven
 from emcore.execute.rows import Output, Rows
+from emcore.families.base import Family
 from emcore.models.mixture import MixtureParams
+from emcore.report.view import View
 
 
 class MixtureCore(DensityMixin, Driven):
@@ -24,6 +26,14 @@ class MixtureCore(DensityMixin, Driven):
     ) -> tuple[Rows, MixtureParams]:
         """New rows, and the parameters that the attributes now describe."""
         raise NotImplementedError
+
+    def _described(self) -> tuple[Family, MixtureParams]:
+        """The same parameters, with a family that knows the model's columns."""
+        raise NotImplementedError
+
+    def _view(self) -> View:
+        family, (weights, components) = self._described()
+        return View(family, components, weights)
 
     def predict(self, X: Any, y: Any = None, **per_row: Any) -> np.ndarray:
         """The most likely component of each row."""

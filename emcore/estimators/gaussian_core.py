@@ -16,6 +16,7 @@ from emcore.estimators.attributes import GaussianAttributes
 from emcore.estimators.core import MixtureCore
 from emcore.estimators.settings import AUTO
 from emcore.execute.rows import Rows
+from emcore.families.base import Family
 from emcore.families.gaussian import Gaussian
 from emcore.models.mixture import MixtureParams
 from emcore.models.starts import METHODS
@@ -49,6 +50,15 @@ class GaussianCore(GaussianAttributes, MixtureCore):
         counts = rng.multinomial(n_samples, weights)
         rows = np.concatenate([components.sample(k, n, rng) for k, n in enumerate(counts)])
         return rows, np.repeat(np.arange(len(counts)), counts)
+
+    def _described(self) -> tuple[Family, MixtureParams]:
+        params = self._current()
+        d, names = (
+            params.components.means.shape[1],
+            getattr(self, "feature_names_in_", self._labels),
+        )
+        names = names if names is not None and len(names) == d else range(d)
+        return Gaussian(params.components.structure).using(columns=list(names)), params
 
     def _rows(self, X: Any, sample_weight: Any = None, min_rows: int = 1) -> Rows:
         return inputs.as_rows(X, sample_weight, self.n_threads, self.device, min_rows)

@@ -208,15 +208,6 @@ class GaussianMixture(GaussianCore, BaseMixture):
         self.fit(X, sample_weight=sample_weight, labels=labels)
         return inputs.with_known(self.predict(X), labels)
 
-    def _described(self) -> tuple[Family, MixtureParams]:
-        params = self._current()
-        d, names = (
-            params.components.means.shape[1],
-            getattr(self, "feature_names_in_", self._labels),
-        )
-        names = names if names is not None and len(names) == d else range(d)
-        return Gaussian(params.components.structure).using(columns=list(names)), params
-
     def _like(self, family: Family, weights: np.ndarray, values: Values) -> Self:
         assert isinstance(family, Gaussian)
         model = self.from_parameters(weights, **values, covariance_type=family.covariance_type)

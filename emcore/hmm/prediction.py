@@ -10,6 +10,7 @@ from emcore.checks import as_laws, check_setting
 from emcore.hmm.engine import Predictor
 from emcore.hmm.parameters import Parameters
 from emcore.models.hmm.dynamics import long_run
+from emcore.report.view import View
 
 
 class Prediction(Parameters):
@@ -90,6 +91,9 @@ class Prediction(Parameters):
     def _check_choices(self) -> None:
         check_setting("algorithm", self.algorithm, also=("viterbi", "map"))
         check_setting("implementation", self.implementation, also=("log", "scaling"))
+
+    def _view(self) -> View:
+        return self._predictor()._view()
 
     def _predictor(self) -> Predictor:
         self._check_choices()

@@ -1,0 +1,1 @@
+"""What follows a fit: choosing among models, their uncertainty, and their summaries."""
