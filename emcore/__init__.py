@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from emcore.estimators.hmm import HMM
     from emcore.estimators.mixture import Mixture
     from emcore.estimators.run_em import run_em
+    from emcore.report.selection import select
 
 # Loaded on first use, so that `import emcore` does not wait for scikit-learn.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "HMM": "emcore.estimators.hmm",
     "Mixture": "emcore.estimators.mixture",
     "run_em": "emcore.estimators.run_em",
+    "select": "emcore.report.selection",
     "show_config": "emcore.config",
 }
 
@@ -36,6 +38,7 @@ __all__ = [
     "families",
     "hmm",
     "run_em",
+    "select",
     "show_config",
     "testing",
 ]

@@ -97,16 +97,20 @@ class Climb:
         reason = self._settled(stopping)
         while reason is None:
             start = self.point
-            reason = self._last_step(stopping)
+            reason, loose = self._last_step(stopping), self.model.loose_start and self.n_passes == 1
             if self.accelerator and len(self._gains) >= self._plain_steps:
                 end = self.accelerator.advance(start, self)
-            elif reason and final and not (self.accelerator or self.model.overshoots):
+            elif reason and final and not (self.accelerator or self.model.overshoots or loose):
                 self.n_passes += 1
                 stats = self.data.total(self.model.score, start.updated)
                 end = Point(self.model, start.updated, stats)
             else:
                 end = self.step(start)
             gain = self.gain(start, end)
+            if gain < 0 and loose:
+                self.begin(end)
+                reason = self._settled(stopping)
+                continue
             if gain < 0 and self.model.monotone:
                 # Only rounding lowers the objective. A little means that nothing more can be
                 # resolved; a lot, that the parameters are too ill-conditioned to go on.

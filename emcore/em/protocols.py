@@ -32,6 +32,8 @@ class Model:
     monotone = True
     #: Whether an M-step may be too long, and is to be halved until it gains. It needs `flatten`.
     overshoots = False
+    #: Whether a start may break constraints that M-steps keep, so that the first step may lose.
+    loose_start = False
     #: Whether the E-step draws at random. A climb then wanders, and ends at its highest point.
     stochastic = False
     #: Whether `flatten` and `unflatten` exist, and whether `gradient` does.

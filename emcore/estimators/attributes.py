@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from emcore.checks import as_floats, as_proportions
-from emcore.families.covariance import Structure, as_positive_definite, find_structure
+from emcore.families.covariance import Structure, as_positive_definite
 from emcore.families.gaussian import Gaussian
+from emcore.families.patterns import find_any_structure
 from emcore.models.mixture import MixtureParams
 
 #: Three forms of one parameter.
@@ -50,7 +51,7 @@ class GaussianAttributes:
             setattr(self, name, _rounded(values, dtype))
 
     def _structure(self) -> Structure:
-        return find_structure(self.covariance_type)
+        return find_any_structure(self.covariance_type)
 
     def __sklearn_is_fitted__(self) -> bool:
         present = vars(self).keys()

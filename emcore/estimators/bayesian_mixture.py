@@ -13,6 +13,7 @@ from emcore.estimators.core import total_log_likelihood
 from emcore.estimators.diagnostics import concerns
 from emcore.estimators.gaussian_core import GaussianCore
 from emcore.execute.rows import Output
+from emcore.families.covariance import Structure, find_structure
 from emcore.families.gaussians import Gaussians
 from emcore.models.bayesian import BayesianMixture, Prior
 from emcore.models.bayesian_moves import mixture_in_use
@@ -186,6 +187,9 @@ class BayesianGaussianMixture(GaussianCore):
     def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> np.ndarray:
         """Fit, then give the most likely component of each row."""
         return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def _structure(self) -> Structure:
+        return find_structure(self.covariance_type)
 
     def __sklearn_is_fitted__(self) -> bool:
         return super().__sklearn_is_fitted__() and hasattr(self, "weight_concentration_")

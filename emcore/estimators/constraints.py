@@ -126,9 +126,8 @@ def _read_some(family: Family, name: str, values: Mapping[Any, Any], K: int, tit
 
 
 def count_family(family: Family, K: int) -> int:
-    return sum(
-        family.n_free(name) * (1 if family.is_shared(name) else K) for name in family.shapes(K)
-    )
+    each = (family.n_free(name) * (1 if family.is_shared(name) else K) for name in family.shapes(K))
+    return sum(each) + family.n_tied
 
 
 def count_held(family: Family, proportions: Proportions) -> int:
@@ -136,6 +135,8 @@ def count_held(family: Family, proportions: Proportions) -> int:
         family.n_free(name) * (1 if family.is_shared(name) else int(held.mask.sum()))
         for name, held in family.held.items()
     )
+    if any(name.endswith(("covariances", "scales")) for name in family.held):
+        total += family.n_tied
     if proportions.held is not None:
         total += min(int(proportions.held.mask.sum()), len(proportions.held.mask) - 1)
     return total

@@ -34,7 +34,7 @@ def to_sklearn(source: Any, params: MixtureParams) -> mixture.GaussianMixture:
     model.set_params(
         **{n: v for n, v in shared.items() if not (isinstance(v, str) and v == "auto")}
     )
-    model.set_params(n_components=len(weights), covariance_type=components.structure.name)
+    model.set_params(n_components=len(weights), covariance_type=components.structure.free.name)
     model.weights_, model.means_ = weights.copy(), components.means.copy()
     model.covariances_ = components.covariances.copy()
     model.precisions_cholesky_ = components.factors.copy()

@@ -29,7 +29,7 @@ class GaussianMixture(GaussianCore, BaseMixture):
     Parameters
     ----------
     n_components : int, default=1
-    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+    covariance_type : {"full", "tied", "diag", "spherical"} or one of mclust's names, default="full"
     tol : float or "auto", default="auto"
         A number stops when the mean log-likelihood changes by less. "auto" stops by the
         estimated distance to the maximum.
@@ -218,6 +218,7 @@ class GaussianMixture(GaussianCore, BaseMixture):
 
     def _family(self, survey: Survey) -> Gaussian:
         plain = self.algorithm == "soft" and self.prior is self.fixed is survey.data.labels is None
+        plain &= self._structure().free is self._structure()
         family = self._gaussian(survey, int(self.n_components), adapt=not plain)
         bare = self.reg_covar == 0 and self.means_init is not None and not family.structure.matrices
         if plain and bare and survey.variances.all():

@@ -157,6 +157,11 @@ class Family(Columns):
         shape = self.shapes(1)[name]
         return prod(shape) - (prod(shape[:-1]) if self.domains.get(name) is SIMPLEX else 0)
 
+    @property
+    def n_tied(self) -> int:
+        """The free numbers that tie components together, beyond those that `n_free` counts."""
+        return 0
+
     def build(self, values: Values) -> Any:
         """Components from valid parameters. It may raise LinAlgError."""
         return Components(self, {name: self.hold(name, values[name]) for name in values})

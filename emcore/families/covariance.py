@@ -113,6 +113,21 @@ class Structure(ABC):
             return self._mend(covariances, floor, n_threads)
         return Factored(covariances, factors, None)
 
+    @property
+    def free(self) -> "Structure":
+        """The one that stores its covariances in the same way, and does not tie them."""
+        return self
+
+    def tie(
+        self,
+        covariances: np.ndarray,
+        counts: np.ndarray,
+        near: np.ndarray,
+        floor: np.ndarray | None,
+    ) -> np.ndarray:
+        """The likeliest of this structure, from those of `free`. It may search from `near`."""
+        return covariances
+
     def invert(self, values: np.ndarray) -> np.ndarray:
         """Precisions from covariances, or the reverse."""
         return self.square(self.factorize(values).factors)

@@ -81,14 +81,19 @@ def scarcity_floor(sample: np.ndarray, variances: np.ndarray, n_components: int)
     return 0.5 * min(spread, 1.0) * variances
 
 
+def grid_steps(sample: np.ndarray) -> np.ndarray:
+    """The least gap between two values of each column; infinite if they are all the same."""
+    gaps = np.diff(np.sort(sample, axis=0), axis=0)
+    return np.where(gaps > 0, gaps, np.inf).min(axis=0, initial=np.inf)
+
+
 def rounding_floor(sample: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """A floor for data so full of ties that spikes cannot be avoided.
 
     A value recorded in steps of h stands for an interval, of variance h² / 12. With a floor far
     below that, the best fit would be whichever holds the most columns constant.
     """
-    gaps = np.diff(np.sort(sample, axis=0), axis=0)
-    steps = np.where(gaps > 0, gaps, np.inf).min(axis=0)
+    steps = grid_steps(sample)
     # A column that is constant in the sample varies in too few rows to show its step.
     rounding = np.where(np.isfinite(steps), steps * steps / 12, variances)
     return np.maximum(rounding, 1e-3 * local_variances(sample, variances))

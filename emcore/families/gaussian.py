@@ -11,11 +11,13 @@ from emcore.checks import check_reference
 from emcore.families import conditioning
 from emcore.families.compiled import Compiled, shape_of
 from emcore.families.contract import Encoded, Held, Scales, Sums, Values
-from emcore.families.covariance import Structure, as_covariances, find_structure
+from emcore.families.covariance import SPHERICAL, Factored, Structure, as_covariances
 from emcore.families.domains import REAL
+from emcore.families.floor import NEUTRAL
 from emcore.families.gaussian_prior import MeanPrior, SpreadPrior
 from emcore.families.gaussians import Gaussians
 from emcore.families.panels import side_by_side
+from emcore.families.patterns import find_any_structure
 from emcore.families.reading import read_sides, standardized
 from emcore.families.spurious import columns_that_count, redundancy_notes, spurious
 
@@ -26,8 +28,9 @@ if TYPE_CHECKING:
 class Gaussian(Compiled):
     """Normal rows. Parameters: `means` (K, d), and `covariances` in scikit-learn's shapes.
 
-    `covariance_type` is "full", "tied", "diag" or "spherical". `censored` names the columns that
-    say which values are censored; or pass `censored=` along with `X`.
+    `covariance_type` is "full", "tied", "diag", "spherical", or one of mclust's names from "EII"
+    to "VVV". `censored` names the columns that say which values are censored; or pass `censored=`
+    along with `X`.
     """
 
     domains = {"means": REAL, "covariances": REAL}
@@ -47,7 +50,7 @@ class Gaussian(Compiled):
     def __init__(
         self, covariance_type: Any = "full", censored: str | list[str] | None = None
     ) -> None:
-        self.structure: Structure = find_structure(covariance_type)
+        self.structure: Structure = find_any_structure(covariance_type)
         self.covariance_type = self.structure.name
         self.censored = check_reference("censored", censored, "censored")
 
@@ -73,7 +76,7 @@ class Gaussian(Compiled):
     def adapt(self, scales: Scales, n_components: int) -> Self:
         scales = scales.columns(0, self.d, self.columns)
         floor = scales.floor(self.structure, n_components)
-        floored = scales.whole(self.structure, floor).floored
+        floored = scales.whole(self.structure.free, floor).floored
         family = self.using(
             floor=floor,
             flat=0,
@@ -90,6 +93,8 @@ class Gaussian(Compiled):
         return family.using(
             flat=int(floored[0]),
             redundant=scales.redundant(matrices),
+            # Where the floor holds all along, it undoes some of each tie.
+            monotone=self.monotone and not (self.n_tied and floored[0] > sum(floor == NEUTRAL)),
             notes=redundancy_notes(scales, matrices),
         )
 
@@ -104,7 +109,13 @@ class Gaussian(Compiled):
         return name == "covariances" and self.structure.shared
 
     def n_free(self, name: str) -> int:
-        return self.d if name == "means" else self.structure.n_parameters(1, self.d)
+        return self.d if name == "means" else self.structure.n_parameters(1, self.d) - self.n_tied
+
+    @property
+    def n_tied(self) -> int:
+        return (
+            0 if self.structure.free is self.structure else self.structure.n_parameters(0, self.d)
+        )
 
     def check(self, name: str, value: Any, K: int, title: str) -> np.ndarray:
         if name == "means":
@@ -113,6 +124,8 @@ class Gaussian(Compiled):
 
     def constrain(self, held: Mapping[str, Held], prior: Mapping[str, Any], K: int) -> Self:
         family = super().constrain(held, prior, K)
+        if self.n_tied and "covariances" in held and not held["covariances"].mask.all():
+            raise ValueError(f"{self.structure.name} ties its covariances, so hold all or none.")
         if "covariances" not in held or self.floor is None:
             return family
         # The floor must leave alone what is held.
@@ -156,17 +169,24 @@ class Gaussian(Compiled):
         """Raises LinAlgError if a covariance is singular and there is no floor."""
         if self.held:
             means, covariances = self.hold("means", means), self.hold("covariances", covariances)
+        return Gaussians(self.structure, means, *self._factorize(covariances), self.is_censored)
+
+    def _factorize(self, covariances: np.ndarray) -> Factored:
         try:
-            factored = self.structure.factorize(covariances, self.floor, self.n_threads)
+            return self.structure.factorize(covariances, self.floor, self.n_threads)
         except np.linalg.LinAlgError as error:
             raise np.linalg.LinAlgError(f"the covariance of {error}") from None
-        return Gaussians(self.structure, means, *factored, self.is_censored)
 
     def maximize(self, counts: np.ndarray, stats: Sums, params: Gaussians) -> Gaussians:
         """The statistics are moments about the current means, since raw ones lose everything to
         a large offset. The second has the shape of the covariances."""
-        means, covariances = self.estimate(counts, counts, stats, params)
-        return self.components(means, covariances)
+        if self.structure.name not in ("EVI", "EVV") or self.held:
+            return self.components(*self.estimate(counts, counts, stats, params))
+        # With one volume for all, a component that is flat is stretched off the floor.
+        means, free, divisors = self._free_estimate(counts, counts, stats, params)
+        free, _, floored = self._factorize(free)
+        result = self.components(means, self.structure.tie(free, divisors, free, self.floor))
+        return result if floored is None else result._replace(floored=floored)
 
     update = maximize
 
@@ -174,13 +194,25 @@ class Gaussian(Compiled):
         self, counts: np.ndarray, divisors: np.ndarray, stats: Sums, current: Gaussians
     ) -> tuple[np.ndarray, np.ndarray]:
         """The M-step before the floor. `counts` divide first moments, and `divisors` second."""
+        means, covariances, divisors = self._free_estimate(counts, divisors, stats, current)
+        if self.structure.free is self.structure:
+            return means, covariances
+        if "V" in self.structure.name[:2]:
+            # These divide by each component's own variances.
+            covariances = self._factorize(covariances).covariances
+        return means, self.structure.tie(covariances, divisors, current.covariances, self.floor)
+
+    def _free_estimate(
+        self, counts: np.ndarray, divisors: np.ndarray, stats: Sums, current: Gaussians
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Before any ties. Also gives the divisors with the prior's."""
         first, second = stats
         for part in self.prior.values():
             counts, divisors = part.add_counts(counts, divisors)
             first, second = part.add_moments(first, second, current)
         if "means" in self.held:
             first = first * ~self.held["means"].mask[:, None]
-        return _native.updates().estimate(
+        means, covariances = _native.updates().estimate(
             counts,
             divisors,
             first,
@@ -192,6 +224,7 @@ class Gaussian(Compiled):
             self.ridge,
             self.rounding,
         )
+        return means, covariances, divisors
 
     def flatten(self, params: Gaussians) -> list[np.ndarray]:
         return [params.means, params.covariances]
@@ -200,6 +233,11 @@ class Gaussian(Compiled):
         size = near.means.size
         means = vector[:size].reshape(near.means.shape)
         covariances = vector[size:].reshape(near.covariances.shape)
+        if self.structure.free is not self.structure and not self.held.get("covariances"):
+            if near.floored is None and self.structure.clear_factors(covariances, None, 1) is None:
+                return None
+            even = np.ones(len(means))
+            covariances = self.structure.tie(covariances, even, near.covariances, self.floor)
         # Only EM itself may take a component to the floor: a long step that lands there has
         # overshot, and the spike that it makes would never widen again.
         if near.floored is None:
@@ -248,7 +286,7 @@ class Gaussian(Compiled):
 
     def features(self, X: Any) -> np.ndarray:
         X = X[:, : self.d]
-        if self.covariance_type == "spherical":
+        if self.structure.free == SPHERICAL:
             return standardized(X) * np.sqrt(self.spreads / self.spreads.mean())
         return standardized(X)
 
@@ -291,4 +329,7 @@ class Gaussian(Compiled):
         return self.keeping(kept), {"means": means, "covariances": covariances}
 
     def keeping(self, kept: list[int], **attributes: Any) -> Self:
+        # What ties all columns need not hold for some.
+        free = self.structure.free
+        attributes |= {"structure": free, "covariance_type": free.name}
         return super().keeping(kept, floor=None, redundant=None, is_censored=False, **attributes)

@@ -76,6 +76,10 @@ class LinearRegression(Regression):
     def is_shared(self, name: str) -> bool:
         return self.normal.is_shared(name)
 
+    @property
+    def n_tied(self) -> int:
+        return self.normal.n_tied
+
     def n_free(self, name: str) -> int:
         return self.normal.n_free(name) if name == "covariances" else super().n_free(name)
 

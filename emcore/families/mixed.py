@@ -109,6 +109,10 @@ class Mixed(States):
             ]
         )
 
+    @property
+    def n_tied(self) -> int:
+        return self.family.n_tied
+
     def n_free(self, name: str) -> int:
         if name == WEIGHTS:
             return self.n_mix - 1

@@ -158,6 +158,10 @@ class Product(Family):
         family, own = self._owner(name)
         return family.check(own, value, K, title)
 
+    @property
+    def n_tied(self) -> int:
+        return sum(part.family.n_tied for part in self.parts)
+
     def n_free(self, name: str) -> int:
         family, own = self._owner(name)
         return family.n_free(own)

@@ -25,7 +25,8 @@ def ample_rows(d: int) -> int:
 
 
 def columns_that_count(structure: Structure, d: int) -> int:
-    return d if structure.matrices and not structure.shared else min(d, MAX_COLUMNS)
+    own_axes = structure.n_parameters(2, d) - structure.n_parameters(1, d) >= d * (d - 1) // 2
+    return d if structure.matrices and own_axes else min(d, MAX_COLUMNS)
 
 
 def spurious(

@@ -65,6 +65,10 @@ class StudentT(Compiled):
     def is_shared(self, name: str) -> bool:
         return self.normal.is_shared(OF_NORMAL.get(name, name))
 
+    @property
+    def n_tied(self) -> int:
+        return self.normal.n_tied
+
     def n_free(self, name: str) -> int:
         return self.normal.n_free(OF_NORMAL[name]) if name in OF_NORMAL else 1
 
@@ -195,7 +199,7 @@ class StudentT(Compiled):
     def reduce(self, params: Any, kept: list[int], row: np.ndarray) -> tuple[Self, Values]:
         normal, dofs, seen = params.inner, params["dofs"], ~np.isnan(row) @ self._dimensions
         means, scales = conditioning.reduce(normal, kept, row)
-        kind = self.covariance_type
+        kind = normal.structure.free.name
         if seen:
             if normal.structure.shared:
                 kind, scales = "full", normal.structure.each(scales, *means.shape)

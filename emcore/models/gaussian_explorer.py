@@ -26,7 +26,7 @@ class GaussianExplorer(MixtureExplorer):
     def __init__(self, starts: Starts, soundness: Soundness) -> None:
         super().__init__(soundness, starts.rng)
         self._starts = starts
-        self._structure = structure = starts.model.gaussian.structure
+        self._structure = structure = starts.model.gaussian.structure.free
         data, K = self._survey.data, self._K
         d = data.n_columns
         self.max_passes = K * (135.0 if structure == FULL and d > 1 else 90.0)
@@ -130,9 +130,9 @@ class GaussianExplorer(MixtureExplorer):
         marked = self._judge.marked(point, data)
         if marked.any() and not marked.all():
             kept = Parts.of(point.params).take(np.flatnonzero(~marked))
-            yield Proposal("repair", partial(self._fill, kept, self._thinned(data, PLAN_ROWS)))
+            yield Proposal("repair", partial(self.filled, kept, self._thinned(data, PLAN_ROWS)))
 
-    def _fill(self, parts: Parts, data: Rows) -> MixtureParams:
+    def filled(self, parts: Parts, data: Rows) -> MixtureParams:
         """Split the heaviest components until there are K."""
         while (count := len(parts.weights)) < self._K:
             halves = Moves(self._model, parts.params(self._model), data, self._rng).halves()

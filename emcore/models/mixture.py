@@ -28,6 +28,7 @@ class Mixture(Model):
         self.family = family
         self.proportions = proportions
         self.has_vector, self.overshoots = family.has_vector and family.monotone, family.overshoots
+        self.loose_start = family.n_tied > 0
         # With a ridge the M-step maximises nothing, and EM's fixed point is not a maximum.
         self.monotone = family.monotone and not (isinstance(family, Gaussian) and family.ridge)
         self.has_gradient = self.monotone and family.has_gradient

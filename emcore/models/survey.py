@@ -9,7 +9,7 @@ from emcore.checks import name_column
 from emcore.execute.memory import MemoryRows
 from emcore.execute.rows import CHUNK_ROWS, Rows, draw_rows
 from emcore.families.covariance import DIAGONAL, Structure
-from emcore.families.floor import rounding_floor, scarcity_floor, variance_floor
+from emcore.families.floor import grid_steps, rounding_floor, scarcity_floor, variance_floor
 from emcore.families.gaussian import Gaussian
 from emcore.families.gaussians import Gaussians
 from emcore.models.mixture import Mixture, MixtureParams
@@ -195,6 +195,26 @@ class Survey:
     def tie_floor(self, structure: Structure) -> np.ndarray:
         floor = rounding_floor(self._sample[0], self.variances)
         return structure.fit_floor(floor, self.variances > 0)
+
+    def has_spikes(self, weights: np.ndarray, components: Any) -> bool:
+        """Whether normal components are so narrow that they gain from how values were rounded.
+
+        Over a grid of step h, a normal density sums to about 1 + 2 exp(-2π² variance / h²) times
+        what it should.
+        """
+        normal = getattr(components, "inner", None) or components
+        if not isinstance(normal, Gaussians) or normal.means.shape[1] != self.data.n_columns:
+            return False
+        variances, steps = normal.structure.diagonals(normal.covariances), self._steps
+        narrow = (variances < steps**2 / 4) & (variances < self.variances / 2)
+        if not narrow.any() or len(weights) != len(normal.means):
+            return False
+        gains = 2 * np.exp(-2 * np.pi**2 * variances / steps**2) * weights[:, None]
+        return bool((narrow & (gains * self.n_observations > 2)).any())
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        return grid_steps(self._sample[0])
 
     def _exact_variances(self, origin: np.ndarray) -> np.ndarray:
         """A column that is constant in the sample may still vary in a few rows."""

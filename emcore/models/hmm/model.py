@@ -42,6 +42,7 @@ class HiddenMarkov(Model):
         # A concentration below 1 has no maximum, and its M-step only cuts counts off at 0.
         proper = dynamics.pseudo is None or bool(dynamics.pseudo.min() >= 0)
         self.monotone, self.overshoots = mixture.monotone and proper, mixture.overshoots
+        self.loose_start = mixture.loose_start
         self.has_vector = mixture.has_vector and proper
         self.has_gradient = mixture.has_gradient and proper
 
