@@ -27,6 +27,7 @@ from emcore.checks import (
 )
 from emcore.em.stats import Stats
 from emcore.execute.memory import MemoryRows
+from emcore.execute.sequences import Impossible
 from emcore.families.covariance import as_positive_definite
 from emcore.families.gaussian import Gaussian
 from emcore.families.gaussians import Gaussians
@@ -259,8 +260,8 @@ class _ChainRun(NamedTuple):
             return total
         if (bad := ~(self.logs.max(axis=1) < np.inf)).any():
             raise ValueError(f"Row {bad.argmax()} of log_likelihoods has a NaN or +inf.")
-        row = np.isfinite(self.evaluate("scores")[1]).argmin()
-        raise ValueError(f"Row {row} is impossible in every state that the chain can be in there.")
+        cause = str(Impossible.first(self.evaluate("scores")[1]))
+        raise ValueError(f"{cause[0].upper()}{cause[1:]}.")
 
 
 def _from_logs(name: str, a: Any, what: str, out: Any, n_threads: Any) -> tuple[float, Floats]:

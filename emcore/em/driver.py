@@ -140,6 +140,10 @@ class Race:
         self._records[self._leader_record] = self._records.pop()
         self.progress.finished(record.origin, leader)
 
+    def horizon(self) -> float:
+        """The stages for which a challenger is taken to keep its pace."""
+        return HOPE
+
     def last_tied(self) -> bool:
         """Whether the last climb came to the leader's optimum."""
         last = self._records[-1].log_likelihood
@@ -171,7 +175,7 @@ class Race:
             flaws, objective = self._flaws(climb.point, self.data), climb.point.objective
             if flaws > self.leader_flaws and climb.n_iter > STAGE:
                 return False
-            hope = objective + HOPE * (objective - before)
+            hope = objective + self.horizon() * (objective - before)
             hope += self.chance if climb.n_iter < GRACE else 0
             if flaws >= self.leader_flaws and hope < leader.point.objective:
                 return False
@@ -182,6 +186,13 @@ class Race:
         )
         self._records.append(Restart(origin, *work, self.data.n_rows, fate))
         self.n_passes += work[2] + 1
+
+
+class PatientRace(Race):
+    """Where climbs may cross long plateaus: a challenger gets as long as earlier ones needed."""
+
+    def horizon(self) -> float:
+        return max([HOPE, *(record.n_iter / 2 for record in self._records)])
 
 
 def _fate(flaws: float, finished: bool) -> str:

@@ -1,7 +1,8 @@
 """What a hidden Markov model can tell, once it has parameters."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Mapping
+from contextlib import suppress
 from math import log
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from emcore import _native
-from emcore.checks import as_laws, as_weights, check_setting
+from emcore.checks import as_laws, check_setting
 from emcore.estimators import chain_settings, constraints, filling, inputs
 from emcore.estimators.any_family import AnyFamily
-from emcore.estimators.series import Series, as_series
+from emcore.estimators.chain_reading import Reading, naming_the_row, place_of, sequence_weights
+from emcore.estimators.series import as_series
 from emcore.execute.sequences import ChainOutput, Evaluation, Impossible, Sequences
 from emcore.families.base import Family
 from emcore.families.compiled import log_of
@@ -42,13 +44,6 @@ class Forecast(NamedTuple):
     #: family needs predictors or trials, or has no `moments`.
     mean: Any
     variance: Any
-
-
-class Reading(NamedTuple):
-    series: Series
-    table: Table
-    family: Family
-    data: Sequences
 
 
 class ChainCore(AnyFamily):
@@ -132,9 +127,10 @@ class ChainCore(AnyFamily):
         self._check_fitted()
         family, params = self.family_, self._params(self.family_)
         if X is not None:
-            after = self.filter(X, after=after, **per_row)
-            if isinstance(after.probabilities, list) and len(after.probabilities) > 1:
-                raise ValueError("forecast follows one sequence, but X holds several.")
+            after = self.filter(X, None, after=after, **per_row)
+        shown = after.probabilities if isinstance(after, Filtered) else None
+        if isinstance(shown, list) and len(shown) > 1:
+            raise ValueError("forecast follows one sequence, but was given several.")
         states = np.empty((n_steps, len(params.start_probs)))
         states[0] = params.start_probs if after is None else np.exp(self._log_next(after, params))
         for step in range(1, n_steps):
@@ -198,7 +194,8 @@ class ChainCore(AnyFamily):
     def stationary_distribution(self) -> np.ndarray:
         """The share of an endless sequence that each state is expected to hold.
 
-        It depends on `start_probs_` only where some states cannot reach others.
+        It depends on `start_probs_` only where some states cannot reach others. A move of less
+        than about 1e-22, as a fit gives those that were never made, counts as none.
         """
         self._check_fitted()
         return long_run(self._moves())
@@ -256,15 +253,23 @@ class ChainCore(AnyFamily):
         series = as_series(X, lengths, len(self._layout.labels) if matched else None)
         beside = {name: series.beside(name, values) for name, values in per_row.items()}
         labels, y = beside.pop("labels", None), beside.pop("y", None)
+        if y is not None and not family.models_y:
+            raise TypeError(f"{family!r} takes no y=. Known states go in labels=.")
         table = self._table(family, series.rows, y, beside)
         if matched and self._schema is not None:
             self._schema.match(table, family)
         bounds = series.bounds(table.n_rows)
-        weights = _sequence_weights(sample_weight, len(bounds) - 1)
+        weights = sequence_weights(sample_weight, len(bounds) - 1)
         table.weights = None if weights is None else weights.repeat(np.diff(bounds))
-        family, rows = self._read(family, table)
+        try:
+            family, rows = self._read(family, table)
+        except ValueError as error:
+            if len(bounds) > 2 and (row := re.search(r" in row (\d+)", str(error))):
+                raise ValueError(f"{error} That row is {place_of(int(row[1]), bounds)}.") from None
+            raise
         rows.labels = inputs.as_labels(labels, rows.n_rows, K)
-        return Reading(series, table, family.strictly(), Sequences(rows, bounds, weights))
+        data = Sequences(rows, bounds, weights).counted()
+        return Reading(series, table, family.strictly(), data, bounds, rows.labels)
 
     def _prepare(
         self, X: Any, lengths: Any, per_row: Mapping[str, Any], sample_weight: Any = None
@@ -291,30 +296,3 @@ class ChainCore(AnyFamily):
         with naming_the_row(reading):
             stats = reading.data.accumulate(params.chain, params.components, moments=False)
         return stats.log_likelihood, stats.weight
-
-
-@contextmanager
-def naming_the_row(reading: Reading) -> Iterator[None]:
-    try:
-        yield
-    except Impossible as error:
-        family, labels = reading.family, reading.data.rows.labels
-        value: Any = "a value"
-        if family.d == 1 and not (family.numeric[0] or reading.table.sparse):
-            code = family.outcomes(reading.table.take(np.array([error.row])))
-            value = "a gap" if np.isnan(code[0, 0]) else repr(family.decode(code)[0].tolist()[0])
-        if labels is not None and labels[error.row] >= 0:
-            value += f" with the label {labels[error.row]}"
-        raise ValueError(
-            f"X has {value} at {error.place}, which has probability 0 in every state that the "
-            "chain can be in there."
-        ) from None
-
-
-def _sequence_weights(sample_weight: Any, count: int) -> np.ndarray | None:
-    if np.ndim(sample_weight) == 1 and len(sample_weight) != count:
-        raise ValueError(
-            f"sample_weight has {len(sample_weight)} values, but needs one for each sequence, "
-            f"and there are {count}."
-        )
-    return as_weights(sample_weight, count)

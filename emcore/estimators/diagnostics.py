@@ -1,5 +1,6 @@
 """What a user should be told about a finished fit."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,10 +18,29 @@ from emcore.models.soundness import TWIN_DISTANCE, Soundness, twins
 STRAY_DISTANCE = 10
 #: So many strays spoil a component if they make this share of its spread in some direction.
 MAX_STRAYS, STRAY_SHARE = 5, 0.95
+STOUT = "emcore.HMM with families.StudentT()"
 
 
 class FitWarning(UserWarning):
     """The fit is usable, but something in the data or the result needs attention."""
+
+
+def chain_concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:
+    """`fit` is that of a chain's rows in any order. What holds for components holds for states."""
+    weights = fit.params.weights
+    unvisited = weights < 1e-10
+    if unvisited.any():
+        yield (
+            f"No row visits states {np.flatnonzero(unvisited).tolist()}, so the data tells nothing "
+            "of their parameters; see degenerate_. Try fewer states, or other starting values."
+        )
+    for text in concerns(fit._replace(degenerate=fit.degenerate & ~unvisited), look_for_strays):
+        text = text.replace("a noise component or Student-t components: see emcore.Mixture", STOUT)
+        yield re.sub(r"(?<= )component|^Component", _as_state, text)
+
+
+def _as_state(match: re.Match[str]) -> str:
+    return "State" if match[0][0] == "C" else "state"
 
 
 def concerns(fit: Fit, look_for_strays: bool) -> Iterator[str]:

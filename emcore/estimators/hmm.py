@@ -1,6 +1,6 @@
 """A hidden Markov model of any family."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from numbers import Integral
 from typing import Any, Self
@@ -11,7 +11,9 @@ from emcore.checks import MAX_STATES, check_setting
 from emcore.em.stopping import Iteration, Stopping
 from emcore.estimators import chain_settings, constraints, inputs
 from emcore.estimators.blas import one_blas_thread
-from emcore.estimators.chain_core import ChainCore, Reading, naming_the_row
+from emcore.estimators.chain_core import ChainCore
+from emcore.estimators.chain_reading import Reading, naming_the_row
+from emcore.estimators.diagnostics import chain_concerns
 from emcore.estimators.driven import Driven
 from emcore.estimators.schema import Schema
 from emcore.families.base import Family
@@ -149,9 +151,13 @@ class HMM(ChainCore, Driven):
         init = self.params_ if resumed else {} if self.init is None else self.init
         if wider := self._widened(reading.family, init):
             reading = self._reading(wider, X, lengths, per_row, sample_weight, K, resumed)
-        fit = self._solve(reading, K, init, stopping)
+        if resumed and np.size(init["start_probs"]) != K:
+            raise ValueError(
+                f"warm_start cannot go from {np.size(init['start_probs'])} states to {K}."
+            )
+        model, fit = self._solve(reading, K, init, stopping)
 
-        best, model = fit.climb, fit.model
+        best = fit.climb
         moves, components = best.point.params
         self.log_likelihood_ = best.point.stats.log_likelihood
         self.degenerate_ = fit.degenerate
@@ -199,22 +205,6 @@ class HMM(ChainCore, Driven):
         n_init = None if self.n_init == "auto" else int(self.n_init)
         with self._running() as progress, naming_the_row(reading):
             fit = fit_chain(problem, n_init, stopping, self.accelerate, progress)
-        self._warn(fit.climb, family, stopping, _concerns(fit))
+        found = chain_concerns(fit.unordered, look_for_strays="means" not in given)
+        self._warn(fit.unordered.climb, fit.model.family, stopping, found)
         return fit
-
-
-def _concerns(fit: ChainFit) -> Iterator[str]:
-    yield from fit.model.family.notes
-    counts = fit.climb.point.stats.arrays[0]
-    unvisited = counts < 1e-10 * counts.sum()
-    if unvisited.any():
-        yield (
-            f"No row visits states {np.flatnonzero(unvisited).tolist()}, so the data tells nothing "
-            "of their parameters; see degenerate_. Try fewer states, or other starting values."
-        )
-    if (frail := fit.degenerate & ~unvisited).any():
-        yield (
-            f"States {np.flatnonzero(frail).tolist()} are degenerate, with too few rows or no "
-            "variance in some direction; see degenerate_. Do not compare this fit's likelihood or "
-            "BIC with others. Try fewer states."
-        )

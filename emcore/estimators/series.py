@@ -10,6 +10,8 @@ from emcore.checks import as_bounds
 
 #: A list of strings this short, each of which occurs this often on average, may well be labels.
 LABEL_LENGTH, LABEL_REPEATS = 24, 3
+#: The rows of a matrix this narrow may well be rows, and not sequences.
+FEW_COLUMNS = 8
 
 
 class Series(NamedTuple):
@@ -71,6 +73,8 @@ def _holds_sequences(X: Any, lengths: Any, n_columns: int | None) -> bool:
         return longest > 1
     if not isinstance(first, list | tuple | range):
         shape = getattr(first, "shape", ())
+        if len(shape) == 1 and lengths is None and isinstance(first, np.ndarray):
+            return not _are_rows(X, n_columns)
         return len(shape) > 1 or (len(shape) == 1 and lengths is None)
     if len(first) and np.ndim(first[0]):
         return True
@@ -84,6 +88,21 @@ def _holds_sequences(X: Any, lengths: Any, n_columns: int | None) -> bool:
         f"X may be {len(X)} sequences of {len(first)} values, or one sequence of {len(X)} rows. "
         "For sequences, pass a list of arrays; for rows, pass np.array(X)."
     )
+
+
+def _are_rows(arrays: Any, n_columns: int | None) -> bool:
+    """Flat arrays are sequences of one column, unless the model has as many as they are long."""
+    size, base = len(arrays[0]), arrays[0].base
+    if (_lengths("X", arrays) != size).any():
+        return False
+    if n_columns is not None and n_columns > 1:
+        return size == n_columns
+    if size <= FEW_COLUMNS < len(arrays) and getattr(base, "shape", ()) == (len(arrays), size):
+        raise ValueError(
+            f"X lists the {len(arrays)} rows of one matrix. If they are one sequence, pass that "
+            f"matrix. If each is a sequence, pass matrix.ravel() with lengths=."
+        )
+    return False
 
 
 def _lengths(name: str, parts: Any) -> np.ndarray:

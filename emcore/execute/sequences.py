@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from math import isfinite
+from math import isclose, isfinite
 from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
@@ -23,11 +23,16 @@ ChainOutput = Literal["scores", "path", "posterior", "filtered"]
 class Impossible(Collapse):
     """No path of states can produce the data up to `row`."""
 
-    def __init__(self, row: int, bounds: np.ndarray) -> None:
-        s = int(bounds.searchsorted(row, "right")) - 1
+    def __init__(self, row: int) -> None:
         self.row = row
-        self.place = f"position {row - bounds[s]}" + f" of sequence {s}" * (len(bounds) > 2)
-        super().__init__(f"the row at {self.place} has probability 0")
+        super().__init__(f"row {row} is impossible in every state that the chain can be in there")
+
+    @staticmethod
+    def first(scores: np.ndarray) -> Collapse:
+        """From the rows' scores, when their total is not finite."""
+        if np.isfinite(scores).all():
+            return Collapse("the log-likelihood is too far from 0 for float64")
+        return Impossible(int(np.isfinite(scores).argmin()))
 
 
 class Evaluation(NamedTuple):
@@ -45,6 +50,8 @@ class Sequences:
     """
 
     rounding = ROUNDING[False]
+    #: Of a part: each row's place among the user's.
+    _places: np.ndarray | None = None
 
     def __init__(
         self, rows: MemoryRows, bounds: np.ndarray, weights: np.ndarray | None = None
@@ -97,15 +104,26 @@ class Sequences:
         rows.labels = labels
         return Sequences(rows, self.bounds, self.weights)
 
+    def counted(self) -> "Sequences":
+        """Without the sequences that weigh 0, which might be impossible."""
+        if self.rows.weights is None or self.rows.weights.all():
+            return self
+        return self._part(np.flatnonzero(self.rows.weights))
+
     def windows(self, size: int, width: int, rng: np.random.Generator) -> "Sequences":
         """About `size` rows, in runs of about `width`, weighted to stand for all.
 
         A run reaches out to a near end of its sequence. Runs from one sequence are joined in their
         order, so that a chain that only goes one way still can.
         """
-        bounds, count = self.bounds, max(1, size // width)
+        bounds, count = self.bounds, max(1, min(size, self.n_rows) // width)
         edges = np.arange(count + 1) * max(self.n_rows - width, count) // count
         starts = rng.integers(edges[:-1], edges[1:]) * (edges[:-1] > 0)
+        if (labels := self.rows.labels) is not None:
+            # However few the labelled rows are, they name the states.
+            known = rng.permutation(np.flatnonzero(labels >= 0))
+            named = known[np.unique(labels[known], return_index=True)[1]]
+            starts = np.sort(np.append(starts, np.maximum(named - width // 2, 0)))
         stops = np.minimum(starts + width, self.n_rows)
         begins = bounds[bounds.searchsorted(starts, "right") - 1]
         ends = bounds[bounds.searchsorted(stops)]
@@ -113,15 +131,20 @@ class Sequences:
         stops = np.where(ends - stops < width, ends, stops)
         starts[1:] = np.maximum(starts[1:], stops[:-1])
         lengths = stops - starts
-        rows = np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
-        if self.rows.weights is not None:
-            counted = self.rows.weights[rows] > 0
-            rows = rows[counted] if counted.any() else np.flatnonzero(self.rows.weights)[:size]
-        held, lengths = np.unique(bounds.searchsorted(rows, "right") - 1, return_counts=True)
-        weights = np.ones(len(held)) if self.weights is None else self.weights[held]
-        weights *= self.total_weight / (weights @ lengths)
-        part = self.rows.subset(rows, np.repeat(weights, lengths))
-        return Sequences(part, np.append(0, lengths.cumsum()), weights)
+        skipped = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+        return self._part(np.arange(len(skipped)) + skipped)
+
+    def _part(self, rows: np.ndarray) -> "Sequences":
+        """Some rows, in order, with the same total weight."""
+        lengths = np.diff(rows.searchsorted(self.bounds))
+        weights = np.ones(len(lengths)) if self.weights is None else self.weights
+        weights, lengths = weights[lengths > 0], lengths[lengths > 0]
+        if not isclose(total := weights @ lengths, self.total_weight):
+            weights *= self.total_weight / total
+        part = self.rows.subset(rows, weights.repeat(lengths))
+        result = Sequences(part, np.append(0, lengths.cumsum()), weights)
+        result._places = rows if self._places is None else self._places[rows]
+        return result
 
     @cached_property
     def _matrix(self) -> Any:
@@ -152,5 +175,7 @@ class Sequences:
         while isinstance(whole.whole, MemoryRows):
             whole = whole.whole
         whole.check_values()
-        scores = self._run(chain, components, "scores")[1]
-        raise Impossible(int(np.isfinite(scores).argmin()), self.bounds)
+        error = Impossible.first(self._run(chain, components, "scores")[1])
+        if isinstance(error, Impossible) and self._places is not None:
+            error = Impossible(int(self._places[error.row]))
+        raise error

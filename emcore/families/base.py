@@ -125,7 +125,7 @@ class Family(Columns):
             held=held, prior={name: self.check_prior(name, prior[name], K) for name in prior}
         )
 
-    def strictly(self) -> Self:
+    def strictly(self, strict: bool = True) -> Self:
         """A copy in which a probability of 0 rules a state out, if the family can offer that."""
         return self
 

@@ -159,9 +159,9 @@ class Categorical(WithShares):
             return self.using(categories=[list(range(size))])
         return None
 
-    def strictly(self) -> Self:
+    def strictly(self, strict: bool = True) -> Self:
         # With several columns, each state could be ruled out by another one.
-        return self.using(is_strict=self.d == 1)
+        return self.using(is_strict=strict and self.d == 1)
 
     def infer(self, values: Mapping[str, Any]) -> Self:
         shape = shape_of(values, "probs")

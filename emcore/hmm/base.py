@@ -40,6 +40,7 @@ class BaseHMM(Prediction):
     init_params: str
     accelerate: bool
     _users_monitor: Any = None
+    _monitor: ConvergenceMonitor
     #: The arrays that the last fit stored, by letter, to tell them from assigned ones.
     _estimates: Mapping[str, Any] = {}
 
@@ -53,8 +54,9 @@ class BaseHMM(Prediction):
         if self._users_monitor is not None:
             return self._users_monitor
         shown = self.tol, self.n_iter, self.verbose
-        monitor = vars(self).get("_monitor") or ConvergenceMonitor(*shown)
-        monitor._show(*shown)
+        monitor = self.__dict__.setdefault("_monitor", ConvergenceMonitor(*shown))
+        if not monitor._is_edited:
+            monitor._show(*shown)
         return monitor
 
     @monitor_.setter
@@ -72,6 +74,9 @@ class BaseHMM(Prediction):
             Of each sequence. By default there is one.
         """
         self._check_settings()
+        if "_monitor" in vars(self) and self._monitor._is_edited and self._users_monitor is None:
+            # As in hmmlearn, it then decides.
+            self._users_monitor = self._monitor
         X = as_rows(X)
         table = Table(X)
         if not (table.n_rows and table.labels):
@@ -185,6 +190,8 @@ class BaseHMM(Prediction):
         fitter.total_tol = None if self.tol == "auto" else float(self.tol)
         if self._users_monitor is not None:
             fitter.monitor = self._users_monitor
+            if type(fitter.monitor) is ConvergenceMonitor and self.n_iter == "auto":
+                fitter.max_iter = fitter.monitor.n_iter
             getattr(fitter.monitor, "_reset", lambda: None)()
         elif fitter.prior and not searching and (fitter.total_tol or 0) > 0:
             # The driver's own tol would count the prior.

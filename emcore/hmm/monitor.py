@@ -45,6 +45,11 @@ class ConvergenceMonitor:
         self.tol = AUTO_TOL if tol == "auto" else tol
         self.n_iter = MAX_ITER if n_iter == "auto" else n_iter
         self.verbose = verbose
+        self._shown = self.tol, self.n_iter, verbose
+
+    @property
+    def _is_edited(self) -> bool:
+        return self._shown != (self.tol, self.n_iter, self.verbose)
 
     def _reset(self) -> None:
         self._record([], None)

@@ -104,7 +104,7 @@ def as_rows(X: Any) -> Any:
     if not isinstance(X, list | tuple):
         return X
     try:
-        return np.asarray(X)
+        return np.ma.array(X) if X and np.ma.isMaskedArray(X[0]) else np.asarray(X)
     except ValueError:
         raise ValueError(
             "The items of X differ in length. For several sequences, pass np.concatenate(X) and "

@@ -15,8 +15,9 @@ cdef class Decoder(Trellis):
     cdef int32_t* ends
     cdef double* shares
 
-    cdef bint confirms(self, Block* block, Py_ssize_t b, int backward,
+    cdef bint hands_on(self, Block* block, Py_ssize_t b, int backward,
                        double* logs) noexcept nogil:
+        """It only notes the message, which `solve` checks."""
         get_message(block, arrivals_at(block, 0, self.n_steps - 1), block.pitch, LANES - 1,
                     self.exits + b * block.K)
         return True

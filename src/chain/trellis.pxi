@@ -193,7 +193,7 @@ cdef class Trellis(Sweep):
             if not self.known[i % 2][i // 2] and self.known[i % 2][i // 2 + 2 * (i % 2) - 1]
         ], 0, 0)
 
-    cdef bint confirms(self, Block* block, Py_ssize_t b, int backward,
+    cdef bint hands_on(self, Block* block, Py_ssize_t b, int backward,
                        double* logs) noexcept nogil:
         """Whether the message that leaves a block is the one that the next was given."""
         b += 1 - backward
@@ -242,7 +242,7 @@ cdef class Trellis(Sweep):
             if self.lenient:
                 return False
             block.mode = LOGS
-        return self.confirms(block, b, 0, logs) and (not both or self.confirms(block, b, 1, logs))
+        return self.hands_on(block, b, 0, logs) and (not both or self.hands_on(block, b, 1, logs))
 
     cdef void run_block(self, Py_ssize_t b, int thread, double* sums) noexcept nogil:
         cdef Block block = self.blocks[thread]

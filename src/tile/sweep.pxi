@@ -34,6 +34,7 @@ cdef class Sweep:
     cdef Tile* tiles
     cdef double* total
     cdef double* partial
+    cdef double* durations
     cdef list memory
 
     cdef int prepare(self, Kernel kernel, X, weights, double weight_scale, labels, Task task,
@@ -52,8 +53,9 @@ cdef class Sweep:
         self.tiles = <Tile*> self.reserve(self.n_threads * sizeof(Tile), False)
         self.total = <double*> self.reserve(self.width * sizeof(double), True)
         self.partial = <double*> self.reserve(
-            self.round_blocks * self.width * sizeof(double), False
+            self.round_blocks * (self.width + 1) * sizeof(double), False
         )
+        self.durations = self.partial + self.round_blocks * self.width
         for thread in range(self.n_threads):
             self.equip(&self.tiles[thread])
         return 0
@@ -84,6 +86,8 @@ cdef class Sweep:
 
     cdef void plan_rounds(self, int n_threads, double row_cost) noexcept:
         self.n_threads = max(1, min(n_threads, self.n_blocks))
+        if row_cost * self.source.n_rows < BRIEF_COST and is_crowded():
+            self.n_threads = 1
         cdef double each = min(
             ROUND_COST * self.n_blocks / (row_cost * max(self.source.n_rows, 1)),
             ROUND_BYTES / (<double> self.n_threads * self.width * sizeof(double)),
@@ -154,12 +158,17 @@ cdef class Sweep:
 
     cdef void run_round(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t i
+        cdef double began
         if self.n_threads == 1:
             for i in range(count):
                 self.run_block(first + i, 0, self.partial + i * self.width)
         else:
+            began = now()
             for i in prange(count, schedule="dynamic", num_threads=self.n_threads):
+                self.durations[i] = now()
                 self.run_block(first + i, threadid(), self.partial + i * self.width)
+                self.durations[i] = now() - self.durations[i]
+            note_round(now() - began, self.durations, count)
         if self.n_threads == 1 or count * self.width < 32768:
             self.merge(count, 0, 1)
         else:

@@ -79,8 +79,8 @@ class ChainExplorer:
     def timeline(self, data: Sequences) -> Timeline:
         if self._last is None or self._source is not data:
             rows, most = data, self._timeline_rows
-            if data.n_rows > 1.5 * most or not (data.weights is None or data.weights.all()):
-                rows = self._windows(data, min(most, data.n_rows + N_WINDOWS))
+            if data.n_rows > 1.5 * most:
+                rows = self._windows(data, most)
             self._last, self._source = Timeline(self._model, rows, self._given, self._rng), data
         return self._last
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emcore.em.climb import Climb
-from emcore.em.driver import Proposal, Race, Restart, leave_saddle, run_each
+from emcore.em.driver import PatientRace, Proposal, Race, Restart, leave_saddle, run_each
 from emcore.em.progress import Progress
 from emcore.em.protocols import Executor
 from emcore.em.search import search
 from emcore.em.stopping import Stopping
 from emcore.execute.sequences import Sequences
-from emcore.models.fitting import Problem, explorer_of, judged, starts_of
+from emcore.models.fitting import Fit, Problem, explorer_of, judged, starts_of
 from emcore.models.hmm.dynamics import Dynamics
 from emcore.models.hmm.explorer import ChainExplorer
 from emcore.models.hmm.model import ChainParams, HiddenMarkov
@@ -29,10 +28,9 @@ class ChainProblem(NamedTuple):
 
 
 class ChainFit(NamedTuple):
-    climb: Climb
-    restarts: list[Restart]
-    degenerate: np.ndarray
     model: HiddenMarkov
+    #: Its `climb` is the chain's, and its `params` are those of the rows in any order.
+    unordered: Fit
 
 
 def fit_chain(
@@ -52,7 +50,7 @@ def fit_chain(
     def new_race(rows: Executor, large: bool = False) -> Race:
         unit = survey.row_weight if rows is data else data.total_weight / rows.n_rows
         chance = unit * explorer.state_size if large else 0.0
-        return Race(model, rows, explorer.flaws, accelerate, progress, unit, chance)
+        return PatientRace(model, rows, explorer.flaws, accelerate, progress, unit, chance)
 
     def completed(start: Proposal) -> ChainParams:
         """Moves that are not given are those that the emissions suggest."""
@@ -78,5 +76,6 @@ def fit_chain(
         if not decided:
             leave_saddle(race, explorer.nudges, stopping)
     best = race.best()
-    degenerate = judge.marked(model.unordered(best.point), data.rows)
-    return ChainFit(best, records + race.restarts(), degenerate, model)
+    point = model.unordered(best.point)
+    degenerate = judge.marked(point, data.rows)
+    return ChainFit(model, Fit(best, point.params, records + race.restarts(), degenerate, judge))
