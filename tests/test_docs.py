@@ -9,6 +9,7 @@ import pytest
 from helpers import ROOT
 
 from emcore.estimators import bayesian_mixture, gaussian_mixture, hmm, mixture
+from emcore.report import selection
 
 PAGES = {
     path.name: re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL)
@@ -27,7 +28,7 @@ def test_samples_run_and_their_fits_converge(page, monkeypatch):
     assert fits or "assert" in PAGES[page][-1]
 
 
-@pytest.mark.parametrize("module", [gaussian_mixture, bayesian_mixture, mixture, hmm])
+@pytest.mark.parametrize("module", [gaussian_mixture, bayesian_mixture, mixture, hmm, selection])
 def test_the_docstring_example(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > 0

@@ -167,3 +167,9 @@ def test_only_the_winner_warns_and_at_the_users_line():
 def test_bad_arguments(model, keywords, message):
     with pytest.raises((ValueError, TypeError), match=message):
         select(model, **{"X": faithful()} | keywords)
+
+
+def test_a_symbol_that_only_one_fold_has():
+    text = ("a" * 20 + "b" * 20) * 10 + "c"
+    found = select(HMM(F.Categorical(), random_state=0), text, [1, 2], criterion="held_out", cv=2)
+    assert found.best_.n_states == 2

@@ -194,4 +194,9 @@ def _total(model: Any, X: Any, keywords: Mapping[str, Any]) -> float:
     if isinstance(model, BaseMixture):
         unlabelled = {name: value for name, value in keywords.items() if name != "labels"}
         return model.score(X, **unlabelled) * float(np.sum(keywords["sample_weight"]))
-    return model.score(X, **keywords)
+    per_row = dict(keywords)
+    lengths, weights = per_row.pop("lengths"), per_row.pop("sample_weight")
+    reading, _ = model._prepare(X, lengths, per_row, weights)
+    # A symbol that this fold's fit never saw costs every candidate the same, and rules none out.
+    params = model._params(reading.family.strictly(False))
+    return reading.data.accumulate(params.chain, params.components, False).log_likelihood
