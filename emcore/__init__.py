@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from emcore.estimators.mixture import Mixture
     from emcore.estimators.run_em import run_em
     from emcore.report.selection import select
+    from emcore.storage import ModelFileError, load, save
 
 # Loaded on first use, so that `import emcore` does not wait for scikit-learn.
 _HOMES = {
@@ -23,7 +24,10 @@ _HOMES = {
     "GaussianMixture": "emcore.estimators.gaussian_mixture",
     "HMM": "emcore.estimators.hmm",
     "Mixture": "emcore.estimators.mixture",
+    "ModelFileError": "emcore.storage",
+    "load": "emcore.storage",
     "run_em": "emcore.estimators.run_em",
+    "save": "emcore.storage",
     "select": "emcore.report.selection",
     "show_config": "emcore.config",
 }
@@ -34,10 +38,13 @@ __all__ = [
     "FitWarning",
     "GaussianMixture",
     "Mixture",
+    "ModelFileError",
     "backend",
     "families",
     "hmm",
+    "load",
     "run_em",
+    "save",
     "select",
     "show_config",
     "testing",

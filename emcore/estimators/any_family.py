@@ -1,6 +1,6 @@
 """What models of any family share: its parameters as attributes, and the tables that it reads."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -19,8 +19,8 @@ from emcore.table import Table
 #: Attributes of a fit, which no parameter may hide.
 TAKEN_NAMES = {
     "converged", "degenerate", "family", "feature_names_in", "history", "log_likelihood",
-    "lower_bound", "lower_bounds", "n_e_steps", "n_features_in", "n_iter", "restarts",
-    "stop_reason",
+    "lower_bound", "lower_bounds", "n_e_steps", "n_features_in", "n_iter", "n_observations",
+    "restarts", "stop_reason",
 }  # fmt: skip
 
 
@@ -45,6 +45,9 @@ class AnyFamily:
 
     def __sklearn_is_fitted__(self) -> bool:
         return "family_" in vars(self)
+
+    def _editable(self) -> Iterable[Any]:
+        return self.params_.values()
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

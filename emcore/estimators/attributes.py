@@ -1,5 +1,6 @@
 """A Gaussian mixture's parameters as scikit-learn's attributes, which users may also assign."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from emcore.models.mixture import MixtureParams
 
 #: Three forms of one parameter.
 SPREADS = ("covariances_", "precisions_", "precisions_cholesky_")
+PARAMETERS = ("weights_", "means_", *SPREADS)
 
 
 class GaussianAttributes:
@@ -48,7 +50,10 @@ class GaussianAttributes:
             "precisions_cholesky_": components.factors,
         }
         for name, values in self._exact.items():
-            setattr(self, name, _rounded(values, dtype))
+            setattr(self, name, rounded(values, dtype))
+
+    def _editable(self) -> Iterable[Any]:
+        return [vars(self).get(name) for name in PARAMETERS]
 
     def _structure(self) -> Structure:
         return find_any_structure(self.covariance_type)
@@ -68,7 +73,7 @@ class GaussianAttributes:
         changed = {
             name: value
             for name, value in vars(self).items()
-            if name in ("weights_", "means_", *SPREADS) and not _shows(value, exact.get(name))
+            if name in PARAMETERS and not _shows(value, exact.get(name))
         }
         if not changed:
             return self._fitted
@@ -90,7 +95,7 @@ class GaussianAttributes:
         return MixtureParams(weights, Gaussian(structure).components(means, covariances))
 
 
-def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A copy in `dtype`, unless the values are out of its range."""
     if dtype == np.float32 and not 1e-30 < np.abs(values).max() < 1e30 and values.any():
         return values.copy()
@@ -103,5 +108,5 @@ def _shows(shown: Any, exact: np.ndarray | None) -> bool:
         and isinstance(shown, np.ndarray)
         and shown.dtype.kind == "f"
         and shown.shape == exact.shape
-        and bool((shown == (exact if shown.itemsize == 8 else _rounded(exact, shown.dtype))).all())
+        and bool((shown == (exact if shown.itemsize == 8 else rounded(exact, shown.dtype))).all())
     )

@@ -1,6 +1,6 @@
 """scikit-learn's BayesianGaussianMixture, on emcore's driver and kernels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -182,6 +182,7 @@ class BayesianGaussianMixture(GaussianCore):
         self._publish_beliefs(model.prior, posterior)
         if not resumed:
             self._narrowed = None if model.prior is prior else model.prior
+        self._mark_as_fitted()
         return self
 
     def fit_predict(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> np.ndarray:
@@ -193,6 +194,10 @@ class BayesianGaussianMixture(GaussianCore):
 
     def __sklearn_is_fitted__(self) -> bool:
         return super().__sklearn_is_fitted__() and hasattr(self, "weight_concentration_")
+
+    def _editable(self) -> Iterable[Any]:
+        beliefs = self.weight_concentration_, self.mean_precision_, self.degrees_of_freedom_
+        return [*super()._editable(), *beliefs]
 
     def _solve(
         self, model: BayesianMixture, survey: Survey, start: Posterior | None, stopping: Stopping

@@ -21,9 +21,10 @@ from emcore.estimators import settings
 from emcore.estimators.diagnostics import FitWarning
 from emcore.families.base import Family
 from emcore.models.survey import Survey
+from emcore.report.summarized import Summarized
 
 
-class Driven(BaseEstimator):
+class Driven(Summarized, BaseEstimator):
     tol: float | str
     param_tol: float | None
     max_iter: int | str
@@ -81,6 +82,7 @@ class Driven(BaseEstimator):
     def _record_climb(self, best: Climb, restarts: list[Restart]) -> None:
         self.restarts_ = restarts
         self.history_ = np.array(best.history)
+        self.n_observations_ = float(best.point.stats.weight)
         self.n_iter_ = best.n_iter
         self.n_e_steps_ = sum(restart.n_e_steps for restart in restarts)
         self.stop_reason_ = best.stop_reason

@@ -80,6 +80,8 @@ class GaussianMixture(GaussianCore, BaseMixture):
         As in scikit-learn. They may be assigned, with or without a fit.
     log_likelihood_ : float
         The total over all rows, at these parameters.
+    n_observations_ : float
+        The number of fitted rows, or their total weight.
     history_ : ndarray
         The objective at the start of the winning climb and after each of its `n_iter_`
         iterations. It includes any log prior; under "hard" it is the classification likelihood.
@@ -199,6 +201,7 @@ class GaussianMixture(GaussianCore, BaseMixture):
 
         self._record(fit)
         self._adopt(X, data, fit.params)
+        self._mark_as_fitted()
         return self
 
     def fit_predict(

@@ -170,6 +170,7 @@ class HMM(ChainCore, Driven):
         self._publish(family, values | model.family.named(components), schema)
         self._origin = repr(self.family)
         self._is_text = isinstance(reading.series.rows, str | bytes)
+        self._mark_as_fitted()
         return self
 
     def _check_states(self) -> int:

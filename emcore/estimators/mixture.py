@@ -163,6 +163,7 @@ class Mixture(AnyFamily, BaseMixture):
         schema = self._schema if resumed and self._schema else Schema.of(table)
         self._publish(family.constrain({}, {}, K), values, schema)
         self._origin = origin
+        self._mark_as_fitted()
         return self
 
     def fit_predict(

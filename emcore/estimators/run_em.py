@@ -1,7 +1,7 @@
 """EM for a model that the user writes."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from emcore.estimators import inputs, settings
 from emcore.estimators.diagnostics import FitWarning
 from emcore.models import trees
 from emcore.models.own import OwnModel, Whole
+from emcore.report.summarized import Summarized
 
 #: What `n_init="auto"` stands for, when no start is given.
 N_STARTS = 10
@@ -27,7 +28,7 @@ CHECK = "emcore.testing.check_model can tell more."
 
 
 @dataclass(frozen=True, eq=False)
-class EMResult:
+class EMResult(Summarized):
     """What `run_em` found."""
 
     params_: Any
@@ -41,6 +42,12 @@ class EMResult:
     converged_: bool
     stop_reason_: str
     restarts_: list[Restart] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        self._mark_as_fitted()
+
+    def _editable(self) -> Iterable[Any]:
+        return trees.arrays(self.params_).values()
 
     def summary(self) -> str:
         """The outcome and the parameters, as text."""

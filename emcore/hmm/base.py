@@ -24,7 +24,7 @@ N_STARTS = 10
 SCOUTING_STEPS = 10
 RECORD = (
     "converged_", "degenerate_", "history_", "log_likelihood_", "n_e_steps_", "n_features_in_",
-    "n_iter_", "restarts_", "stop_reason_",
+    "n_iter_", "n_observations_", "restarts_", "stop_reason_",
 )  # fmt: skip
 
 log = logging.getLogger("emcore.hmm")
@@ -102,6 +102,7 @@ class BaseHMM(Prediction):
             warnings.warn(message, category, stacklevel=2)
         self._publish(fitter, assigned)
         self.__dict__.update(facts)
+        self._mark_as_fitted()
         return self
 
     def _features_of(self, table: Table) -> int:

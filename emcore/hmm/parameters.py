@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from emcore.checks import MAX_STATES, as_floats, as_laws, check_setting
 from emcore.families.base import Family
 from emcore.families.contract import Values
+from emcore.report.summarized import Summarized
 
 
 class Slot(NamedTuple):
@@ -44,7 +45,7 @@ class Derived:
         vars(model)[self.name] = value
 
 
-class Parameters(BaseEstimator):
+class Parameters(Summarized, BaseEstimator):
     n_components: int
     n_features = Derived()
     #: By letter.
@@ -71,6 +72,9 @@ class Parameters(BaseEstimator):
     def _stored(self, letter: str) -> Any:
         """As it was assigned or fitted, or None."""
         return getattr(self, self._slots[letter].attribute, None)
+
+    def _editable(self) -> Iterable[Any]:
+        return map(self._stored, self._slots)
 
     def _store(self, letter: str, value: np.ndarray) -> None:
         slot = self._slots[letter]
