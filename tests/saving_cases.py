@@ -70,7 +70,7 @@ def assert_alike(model, twin, *calls):
     assert public == {name for name in vars(twin) if name.endswith("_") and name[0] != "_"}
     for name in public - {"family_"}:
         np.testing.assert_equal(getattr(twin, name), getattr(model, name), err_msg=name)
-    for call in calls:
+    for call in (lambda m: m.summary(), *calls):
         assert_same(_outcome(call, model), _outcome(call, twin))
 
 

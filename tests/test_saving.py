@@ -37,7 +37,7 @@ def uses(X, *y, **per_row):
     return [
         *(lambda m, name=name: getattr(m, name)(X, *y, **per_row) for name in methods),
         lambda m: m.impute(X, *y, what="draw", random_state=0, **per_row),
-        lambda m: m.sample(None, X, **trials) if y or trials else m.sample(20),
+        lambda m: m.sample(None, np.nan_to_num(X), **trials) if y or trials else m.sample(20),
         lambda m: m.marginal([0]).sample(5, **dict.fromkeys(trials, 7)),
         lambda m: m.condition({0: 1}).weights_,
         lambda m: m.set_params(warm_start=True).fit(X, *y, **per_row).history_,

@@ -16,7 +16,7 @@ from emcore.execute.rows import Output
 from emcore.families.covariance import Structure, find_structure
 from emcore.families.gaussians import Gaussians
 from emcore.models.bayesian import BayesianMixture, Prior
-from emcore.models.bayesian_moves import mixture_in_use
+from emcore.models.bayesian_moves import in_use, mixture_in_use
 from emcore.models.bayesian_search import BoundClimb, Search
 from emcore.models.fitting import Fit
 from emcore.models.mixture import Mixture, MixtureParams
@@ -198,6 +198,9 @@ class BayesianGaussianMixture(GaussianCore):
     def _editable(self) -> Iterable[Any]:
         beliefs = self.weight_concentration_, self.mean_precision_, self.degrees_of_freedom_
         return [*super()._editable(), *beliefs]
+
+    def _in_use(self) -> np.ndarray:
+        return in_use(self._posterior(self._current().components).counts)
 
     def _solve(
         self, model: BayesianMixture, survey: Survey, start: Posterior | None, stopping: Stopping

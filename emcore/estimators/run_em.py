@@ -19,6 +19,9 @@ from emcore.estimators.diagnostics import FitWarning
 from emcore.models import trees
 from emcore.models.own import OwnModel, Whole
 from emcore.report.summarized import Summarized
+from emcore.report.summary import of_result
+from emcore.report.summary_layout import Summary
+from emcore.report.summary_parameters import Limits
 
 #: What `n_init="auto"` stands for, when no start is given.
 N_STARTS = 10
@@ -49,23 +52,8 @@ class EMResult(Summarized):
     def _editable(self) -> Iterable[Any]:
         return trees.arrays(self.params_).values()
 
-    def summary(self) -> str:
-        """The outcome and the parameters, as text."""
-        n_best = sum(restart.fate == "best" for restart in self.restarts_)
-        rows = {"log-likelihood": f"{self.log_likelihood_:.6f}"}
-        if self.history_[-1] != self.log_likelihood_:
-            rows["with log prior"] = f"{self.history_[-1]:.6f}"
-        rows["converged"] = f"{'yes' if self.converged_ else 'NO'} ({self.stop_reason_})"
-        rows["iterations"] = f"{self.n_iter_} ({self.n_e_steps_} E-steps in all)"
-        rows["starts"] = f"{len(self.restarts_)}, of which {n_best} reached this optimum"
-        with np.printoptions(precision=6, threshold=50):
-            for path, leaf in trees.leaves(self.params_):
-                rows[path] = f"{leaf:.7g}" if isinstance(leaf, float) else str(leaf)
-        width = max(map(len, rows)) + 2
-        return "\n".join(
-            name.ljust(width) + text.replace("\n", "\n" + " " * width)
-            for name, text in rows.items()
-        )
+    def _summary(self, limits: Limits) -> Summary:
+        return of_result(self, limits)
 
 
 def run_em(

@@ -102,6 +102,7 @@ class BaseHMM(Prediction):
             warnings.warn(message, category, stacklevel=2)
         self._publish(fitter, assigned)
         self.__dict__.update(facts)
+        self._labels = table.labels if table.named else None
         self._mark_as_fitted()
         return self
 

@@ -20,6 +20,8 @@ class Prediction(Parameters):
     implementation: str
     random_state: Any
     n_threads: int | None
+    #: Of the columns of a fitted frame, for reports. As in hmmlearn, new rows go by position.
+    _labels: list[Any] | None = None
 
     def score(self, X: Any, lengths: Any = None) -> float:
         """The total log-likelihood."""
@@ -93,7 +95,16 @@ class Prediction(Parameters):
         check_setting("implementation", self.implementation, also=("log", "scaling"))
 
     def _view(self) -> View:
-        return self._predictor()._view()
+        view = self._predictor()._view()
+        if self._labels is None or len(self._labels) != view.family.d:
+            return view
+        return view._replace(family=view.family.renamed(dict(enumerate(self._labels))))
+
+    def _count_parameters(self) -> int:
+        return self._predictor().n_parameters_
+
+    def _attribute_names(self) -> dict[str, str]:
+        return {slot.name: slot.attribute for slot in self._slots.values()}
 
     def _predictor(self) -> Predictor:
         self._check_choices()

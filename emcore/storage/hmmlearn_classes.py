@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from emcore.hmm.monitor import ConvergenceMonitor
-from emcore.storage.errors import entries, expect
+from emcore.storage.errors import entries, expect, labels
 from emcore.storage.own_families import OwnFamilies
 
 SECTIONS = ("parameters", "estimated", "columns", "monitor", "row_totals")
@@ -30,7 +30,7 @@ def describe(model: Any, own: OwnFamilies) -> dict[str, Any]:
         "row_totals": state.get("_totals"),
     }
     if "n_features_in_" in state:
-        sections["columns"] = {"count": model.n_features_in_}
+        sections["columns"] = {"count": model.n_features_in_, "names": model._labels}
     if monitor := state.get("_monitor"):
         sections["monitor"] = {"history": np.array(monitor.history), "converged": monitor._verdict}
     return sections
@@ -45,7 +45,9 @@ def restore(model: Any, sections: dict[str, Any], own: OwnFamilies) -> None:
     if estimated := [letters[name] for name in sections["estimated"]]:
         model._estimates = {letter: model._stored(letter) for letter in estimated}
     if "columns" in sections:
-        model.n_features_in_ = expect(sections["columns"]["count"], int, "the count of columns")
+        columns = entries(sections["columns"], ("count", "names"), "columns")
+        model.n_features_in_ = expect(columns["count"], int, "the count of columns")
+        model._labels = None if columns["names"] is None else labels(columns["names"], "columns")
     if "row_totals" in sections:
         model._totals = expect(sections["row_totals"], np.ndarray, "row_totals")
     if "monitor" in sections:
