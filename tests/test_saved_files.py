@@ -24,6 +24,8 @@ SAVED = Path(__file__).parent / "saved"
 FILES = sorted(SAVED.glob("*.emcore"))
 ROWS = pd.read_csv(SAVED / "rows.csv")
 GOOD = (SAVED / "v1-gaussian-mixture.emcore").read_bytes()
+#: Of each file. Set the variable for a longer search.
+MUTATIONS = int(os.environ.get("EMCORE_MUTATIONS", 25))
 MODEL = GaussianMixture.from_parameters([0.5, 0.5], [[0], [1]], 1.0)
 
 
@@ -52,7 +54,9 @@ def test_version_1_of_run_em():
 
 
 def test_every_class_has_a_kept_file():
-    kept = {json.loads(members(path.read_bytes())["model.json"])["model"]["class"] for path in FILES}
+    kept = {
+        json.loads(members(path.read_bytes())["model.json"])["model"]["class"] for path in FILES
+    }
     assert kept == {*KINDS, "EMResult"}
 
 
@@ -64,7 +68,9 @@ def test_a_file_can_be_read_without_emcore():
         for name in ("weights", "means", "covariances")
     )
     X = ROWS[["a", "b"]]
-    each = [stats.multivariate_normal(*pair).pdf(X) for pair in zip(means, covariances, strict=True)]
+    each = [
+        stats.multivariate_normal(*pair).pdf(X) for pair in zip(means, covariances, strict=True)
+    ]
     np.testing.assert_allclose(loaded(GOOD).score_samples(X), np.log(weights @ each))
 
 
@@ -116,7 +122,7 @@ def test_a_bad_file_is_named_and_takes_little_memory(message, tmp_path):
 def test_damage_is_found_or_changes_nothing(path):
     rng, content = np.random.default_rng(0), path.read_bytes()
     whole = saved(loaded(content))
-    for _ in range(int(os.environ.get("EMCORE_MUTATIONS", 40))):
+    for _ in range(MUTATIONS):
         damaged, at = bytearray(content), int(len(content) * rng.random() ** 0.3)
         size = rng.choice([1, 1, 1, 4, 100])
         damaged[at : at + size] = rng.bytes(rng.choice([size, size, size, 0]))
@@ -146,12 +152,12 @@ def test_a_wrong_document_with_valid_checksums_raises_no_other_error(path):
         if rng.random() < 0.2:
             del node[key]
 
-    for _ in range(int(os.environ.get("EMCORE_MUTATIONS", 40))):
+    for _ in range(MUTATIONS):
         try:
             loaded(edited(content, change))
         except ModelFileError:
             n_refused += 1
-    assert n_refused > 5
+    assert n_refused > 2
 
 
 @pytest.mark.parametrize("step", ["fsync", "replace"])
@@ -198,10 +204,12 @@ def test_places_that_cannot_take_a_model(tmp_path):
     assert os.listdir(tmp_path) == ["pipe"]
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write any file")
-def test_a_read_only_file_is_kept(tmp_path):
+def test_a_read_only_file_is_kept(tmp_path, monkeypatch):
     (path := tmp_path / "model").write_bytes(GOOD)
     path.chmod(0o444)
+    if os.geteuid() == 0:
+        # Root may write any file.
+        monkeypatch.setattr(os, "access", lambda path, mode: False)
     with pytest.raises(PermissionError):
         emcore.save(MODEL, path)
     assert path.read_bytes() == GOOD

@@ -21,7 +21,7 @@ from test_own_family import OwnPoisson
 import emcore
 from emcore import HMM, BayesianGaussianMixture, GaussianMixture, Mixture, ModelFileError, hmm
 from emcore import families as F
-from emcore.families.covariance import STRUCTURES
+from emcore.families.patterns import MCLUST
 from emcore.storage import families as stored_families
 
 pytestmark = pytest.mark.filterwarnings("ignore::emcore.FitWarning")
@@ -71,7 +71,9 @@ def test_no_family_is_left_out():
     assert classes - set(stored_families.CLASSES.values()) == {F.Family}
 
 
-@pytest.mark.parametrize("family", [F.Gaussian(), F.StudentT(), F.Gaussian("diag"), F.Gamma()])
+@pytest.mark.parametrize(
+    "family", [F.Gaussian(), F.StudentT(), F.Gaussian("VEI"), F.StudentT("tied"), F.Gamma()]
+)
 def test_columns_at_the_floor(family):
     flat = np.column_stack([X + 9, np.full(len(X), 3.0), X[:, 0] + X[:, 1] + 18])
     model = Mixture(family, 2, **QUICK).fit(flat)
@@ -95,7 +97,7 @@ def test_a_frame_with_noise_censoring_and_derived_models(library):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("kind", STRUCTURES)
+@pytest.mark.parametrize("kind", MCLUST)
 def test_gaussian_mixtures(kind, dtype):
     frame = pd.DataFrame((X + 1e3).astype(dtype), columns=["a", "b", "c"]).assign(d=dtype(1))
     model = GaussianMixture(2, covariance_type=kind, **QUICK).fit(frame)

@@ -49,7 +49,9 @@ class Columns:
 
     def __repr__(self) -> str:
         defaults = signature(type(self)).parameters
-        given = [f"{n}={v!r}" for n, v in self.get_params().items() if v is not defaults[n].default]
+        # By their text, since a copy that was loaded or unpickled has other objects.
+        shown = {name: repr(value) for name, value in self.get_params().items()}
+        given = [f"{n}={text}" for n, text in shown.items() if text != repr(defaults[n].default)]
         return f"{type(self).__name__}({', '.join(given)})"
 
     def using(self, **attributes: Any) -> Self:

@@ -76,7 +76,9 @@ def _components(model: Any, view: View, shown: np.ndarray, used: np.ndarray, nou
         layout = getattr(model, "_layout", None)
         found = overlap(view, shown, used, layout.labels if layout else view.family.columns or [])
         if found is None:
-            notes.append("Separation is not shown, since rows cannot be drawn from the model alone.")
+            notes.append(
+                "Separation is not shown, since rows cannot be drawn from the model alone."
+            )
         else:
             blank = [""] * view.family.n_noise
             columns["nearest"] = [*map(str, found.nearest), *blank]

@@ -25,7 +25,9 @@ class Overlap(NamedTuple):
     n_draws: int
 
 
-def overlap(view: View, shown: np.ndarray, rivals: np.ndarray, columns: list[Any]) -> Overlap | None:
+def overlap(
+    view: View, shown: np.ndarray, rivals: np.ndarray, columns: list[Any]
+) -> Overlap | None:
     """Of the components `shown` with all `rivals`. None if the family cannot be sampled as it is.
 
     `columns` are those of the table that the family expects.

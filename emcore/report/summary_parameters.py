@@ -35,7 +35,9 @@ def parameter_sections(
         yield section._replace(title=label(names.get(section.title, f"{section.title}_")))
 
 
-def _sections(family: Family, values: Values, heads: list[str], limits: Limits) -> Iterator[Section]:
+def _sections(
+    family: Family, values: Values, heads: list[str], limits: Limits
+) -> Iterator[Section]:
     """Each value has a first axis for the `heads`, or of length 1 if they share it."""
     if isinstance(family, Product):
         for part in family.parts:
@@ -47,7 +49,7 @@ def _sections(family: Family, values: Values, heads: list[str], limits: Limits) 
         for name, value in values.items():
             count, entries = _entries(family, name, value.shape[1:])
             rows = [
-                [title, *_figures(name, value[(slice(None), *at)])]
+                [title, *_figures(name, np.moveaxis(value, 0, -1)[at])]
                 for title, at in islice(entries, limits.rows)
             ]
             own = heads if len(value) == len(heads) else ["all"]
@@ -70,7 +72,9 @@ def _within_states(
         for name, value in values.items()
         if name != WEIGHTS
     }
-    yield from _sections(family.family, inner, [f"{k}.{m}" for k in heads for m in range(kept)], limits)
+    yield from _sections(
+        family.family, inner, [f"{k}.{m}" for k in heads for m in range(kept)], limits
+    )
 
 
 def _left_out(count: int) -> str:
@@ -105,7 +109,9 @@ def _entries(family: Family, name: str, shape: tuple[int, ...]) -> tuple[int, It
     # The axes of a user's parameter may match the columns by chance.
     if shape[0] == d and (family.columnwise or name in ("means", "intercepts") or has_normal):
         places = product(*map(range, shape))
-        return prod(shape), ((f"{column(at[0])} {list(at[1:]) or ''}".rstrip(), at) for at in places)
+        return prod(shape), (
+            (f"{column(at[0])} {list(at[1:]) or ''}".rstrip(), at) for at in places
+        )
     return prod(shape), ((str(list(at)), at) for at in product(*map(range, shape)))
 
 

@@ -33,7 +33,9 @@ def fit_section(model: Any, n_parameters: int | None, objective: str | None) -> 
     """`objective` is what `history_` holds, where that is not the log-likelihood."""
     count = [] if n_parameters is None else [("free parameters", f"{n_parameters:,}")]
     if not hasattr(model, "log_likelihood_"):
-        return Section("Fit", count, note="The parameters were given, so there is no fit to report.")
+        return Section(
+            "Fit", count, note="The parameters were given, so there is no fit to report."
+        )
     if not model._is_as_fitted():
         note = "The parameters were changed after the fit, so its record does not describe them."
         return Section("Fit", count, note=note)

@@ -3,7 +3,6 @@
 What only a fit needs is left out, since each fit learns it afresh.
 """
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -103,8 +102,7 @@ def _made(cls: Any, settings: Any, inner: Callable[[Any], Family]) -> Family:
         # The constructor would take labels that are tuples for more axes.
         each = expect(settings["categories"], list, "categories")
         return cls().using(categories=[labels(levels, "categories") for levels in each])
-    # A family's repr tells a default by its identity.
-    return cls(**{n: sys.intern(v) if type(v) is str else v for n, v in settings.items()})
+    return cls(**settings)
 
 
 def _taught(family: Any, learnt: dict[str, Any]) -> Family:

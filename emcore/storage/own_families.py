@@ -66,7 +66,7 @@ class OwnFamilies:
         for name in state.keys() - vars(family).keys():
             if name.startswith("__") or callable(getattr(type(family), name, None)):
                 raise ValueError(f"it would replace the method {name!r} of {family!r}")
-        # What is equal stays the very object, by which a family's repr tells its defaults.
+        # What is equal keeps its own type: a series, say, would come back as an array.
         state = {n: v for n, v in state.items() if not same(v, getattr(family, n, ...))}
         state["columns"] = labels(learnt["columns"], "columns") if "columns" in learnt else None
         shapes = learnt.get("shapes", {}).items()

@@ -31,6 +31,7 @@ PARTS = {
 ALL = ["a", "b", "wait", "kind", "flag", "wins", "y", "m", "n", "late"]
 MODELS = {
     "gaussian-mixture": (GaussianMixture(2, fixed={"weights": [0.5, 0.5]}), REAL),
+    "gaussian-vve": (GaussianMixture(2, covariance_type="VVE"), REAL),
     "bayesian-mixture": (BayesianGaussianMixture(3), REAL),
     "mixture-product": (Mixture(F.Product(**PARTS), 2), ALL),
     "mixture-noise": (Mixture(F.StudentT("tied"), 2, noise=True), REAL),
