@@ -102,6 +102,7 @@ BAD = {
     "do not fit the shape": npy({"descr": "<f8", "shape": (10**9,)}, bytes(16)),
     "has 0 bytes": npy({"descr": "<f8", "shape": (10**9, 0)}),
     "type object": npy({"descr": "|O", "shape": (1,)}, pickle.dumps([1])),
+    "fit lacks history": edited(GOOD, lambda d: d["model"]["record"].pop("history")),
     "recursion": zipped({"model.json": "[" * 200_000}),
 }
 

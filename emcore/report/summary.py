@@ -41,7 +41,7 @@ def of_model(model: Any, limits: Limits) -> Summary:
     elif kind := getattr(getattr(family, "family", family), "covariance_type", None):
         title += f", {kind} covariances"
 
-    objective = OBJECTIVES.get(getattr(model, "algorithm", ""), "with log prior")
+    objective = OBJECTIVES.get(str(getattr(model, "algorithm", "")), "with log prior")
     objective = objective if kept is None else "evidence lower bound"
     names = model._attribute_names()
     sections = [

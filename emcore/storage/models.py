@@ -102,5 +102,8 @@ def rebuild(description: Any, own: OwnFamilies) -> Any:
         raise unknown("class", name)
     vars(model).pop("_fingerprint", None)
     if expect(description["record_is_current"], bool, "record_is_current"):
+        for entry in record.WHOLE + (("n_observations",) if name in KINDS else ()):
+            if f"{entry}_" not in facts:
+                raise ValueError(f"the record of the fit lacks {entry}")
         model._mark_as_fitted()
     return model

@@ -14,6 +14,8 @@ TYPES: dict[str, Any] = {
     "n_iter": int, "n_e_steps": int, "history": np.ndarray, "lower_bound": NUMBER,
     "lower_bounds": list | np.ndarray, "degenerate": np.ndarray, "restarts": list,
 }  # fmt: skip
+#: What every fit records.
+WHOLE = ("log_likelihood", "converged", "stop_reason", "n_iter", "n_e_steps", "history", "restarts")
 RESTART: dict[str, Any] = {
     "origin": str, "log_likelihood": NUMBER, "n_iter": int, "n_e_steps": int, "n_rows": int,
     "fate": str,
