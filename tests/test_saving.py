@@ -286,6 +286,10 @@ def test_code_is_dropped_with_a_warning_or_refused():
     chain.monitor_ = hmm.ConvergenceMonitor(1, 1, False)
     with pytest.warns(UserWarning, match="monitor_ is not saved"):
         saved(chain)
+    chain = hmm.PoissonHMM()
+    chain.monitor_.tol = 5
+    with pytest.warns(UserWarning, match="monitor_ is not saved"):
+        saved(chain)
     with pytest.raises(TypeError, match="would come back as GaussianMixture"):
         saved(type("Mine", (GaussianMixture,), {})())
     with pytest.raises(TypeError, match=r"not a sklearn\.mixture"):

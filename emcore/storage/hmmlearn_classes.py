@@ -13,10 +13,11 @@ SECTIONS = ("parameters", "estimated", "columns", "monitor", "row_totals")
 
 
 def describe(model: Any, own: OwnFamilies) -> dict[str, Any]:
-    if model._users_monitor is not None:
+    monitor = vars(model).get("_monitor")
+    if model._users_monitor is not None or (monitor and monitor._is_edited):
         warnings.warn(
-            "The monitor that was assigned to monitor_ is not saved. Assign it again before you "
-            "fit the loaded model.",
+            "An assigned or edited monitor_ is not saved. Set it again before you fit the loaded "
+            "model.",
             stacklevel=4,
         )
     state, letters = vars(model), _letters(model)
@@ -31,7 +32,7 @@ def describe(model: Any, own: OwnFamilies) -> dict[str, Any]:
     }
     if "n_features_in_" in state:
         sections["columns"] = {"count": model.n_features_in_, "names": model._labels}
-    if monitor := state.get("_monitor"):
+    if monitor:
         sections["monitor"] = {"history": np.array(monitor.history), "converged": monitor._verdict}
     return sections
 
