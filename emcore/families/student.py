@@ -46,7 +46,9 @@ class StudentT(Compiled):
 
     def adapt(self, scales: Scales, n_components: int) -> Self:
         normal = self.normal.adapt(scales, n_components)
-        return self.using(normal=normal, flat=normal.flat, notes=normal.notes)
+        return self.using(
+            normal=normal, flat=normal.flat, notes=normal.notes, monotone=normal.monotone
+        )
 
     @property
     def _dimensions(self) -> np.ndarray:
