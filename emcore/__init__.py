@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from emcore import _native
 
 if TYPE_CHECKING:
-    from emcore import backend, families, hmm, testing
+    from emcore import backend, families, hmm, plot, testing
     from emcore.config import show_config
     from emcore.estimators.bayesian_mixture import BayesianGaussianMixture
     from emcore.estimators.diagnostics import FitWarning
@@ -37,6 +37,7 @@ __all__ = [
     "backend",
     "families",
     "hmm",
+    "plot",
     "run_em",
     "select",
     "show_config",

@@ -45,6 +45,12 @@ class Restart(NamedTuple):
     #: "best" (at the best optimum on these rows), "lower" (at another), "dropped" (too far behind
     #: to finish), "degenerate", or "collapsed" (an M-step had no answer).
     fate: str
+    #: The objective at the start and after each iteration. A tuple, so that records compare.
+    history: tuple[float, ...] = ()
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in self._asdict().items() if name != "history")
+        return f"Restart({', '.join(shown)})"
 
 
 class Race:
@@ -184,7 +190,8 @@ class Race:
         work = (
             (nan, 0, 0) if climb is None else (climb.point.objective, climb.n_iter, climb.n_passes)
         )
-        self._records.append(Restart(origin, *work, self.data.n_rows, fate))
+        history = () if climb is None else tuple(map(float, climb.history))
+        self._records.append(Restart(origin, *work, self.data.n_rows, fate, history))
         self.n_passes += work[2] + 1
 
 
