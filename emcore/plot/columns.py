@@ -33,6 +33,7 @@ class Column:
         self.levels: list[Any] | None = None
         if margin and isinstance(family, Categorical):
             self.levels = (family.categories or [])[margin.j]
+        self.has_density = bool(margin and margin.has_density)
         self.whole = self.levels is not None or bool(family and family.support.whole)
 
     def read(self, table: Table) -> np.ndarray:
@@ -78,24 +79,25 @@ class Column:
             ]
         )
         low, high = cores.min(), cores.max()
-        reach = high - low or np.inf
-        near = values[(values >= low - reach) & (values <= high + reach)]
-        low, high = float(near.min()), float(near.max())
-        spread = 0 if high > low or self.whole else 0.01 * abs(low) or 0.5
+        reach = high - low or np.finfo(float).max / 2
+        near = (self.values >= low - reach) & (self.values <= high + reach) & self.subject.counted
+        low = float(self.values.min(where=near, initial=low))
+        high = float(self.values.max(where=near, initial=high))
+        spread = 0 if high > low or self.whole else 0.5 * abs(low) or 0.5
         return low - spread, high + spread
 
     @property
     def view(self) -> tuple[float, float]:
         low, high = self.limits
-        margin = max(0.05 * (high - low), 0.6 * self.whole)
+        margin = max(0.07 * (high - low), 0.6 * self.whole)
         return low - margin, high + margin
 
-    def jittered(self, rows: np.ndarray, seed: int) -> np.ndarray:
+    def jittered(self, rows: np.ndarray, stream: int) -> np.ndarray:
         """Whole values are spread a little, or many rows would be one point."""
-        shift = np.random.default_rng(seed).uniform(-0.28, 0.28, len(rows)) if self.whole else 0
+        shift = style.generator(stream).uniform(-0.28, 0.28, len(rows)) if self.whole else 0
         return self.values[rows] + shift
 
-    def label_axis(self, axis: Axis, order: np.ndarray | None = None) -> None:
+    def label_axis(self, axis: Axis, order: np.ndarray | None = None, n_ticks: int = 8) -> None:
         """`order`: the categories at the places 0, 1, ..., unless those are all."""
         axis.set_label_text(self.name, **style.PLAIN)
         if self.levels is not None:
@@ -105,8 +107,8 @@ class Column:
             tight = axis is axis.axes.xaxis and max(map(len, names)) * len(names) > 40
             look: dict[str, Any] = {"rotation": 90, "fontsize": 8} if tight else {}
             axis.set_ticks(at, names, **style.PLAIN, **look)
-        elif self.whole:
-            axis.set_major_locator(MaxNLocator("auto", integer=True))
+        else:
+            axis.set_major_locator(MaxNLocator(n_ticks, integer=self.whole, steps=[1, 2, 5, 10]))
 
 
 class Columns:
@@ -149,7 +151,7 @@ class Columns:
             label = table.labels[j]
             name = label if isinstance(label, str) else self._names[j]
             if not table.named and table.flat and not isinstance(name, str):
-                name = "value" if table.letters is None else "symbol"
+                name = "symbol" if table.letters else "x" if self._responses else "value"
             self._made[j] = Column(self.subject, label, name, self._margins.get(label))
         return self._made[j]
 
@@ -205,11 +207,10 @@ def absence_note(*columns: Column) -> str:
         low, high = column.view
         missing |= np.isnan(column.values)
         beyond |= (column.values < low) | (column.values > high)
-    counted = True if subject.data.weights is None else subject.data.weights > 0
     counts = {"with missing values": missing, "beyond the axes": beyond & ~missing}
     parts = [
         f"{style.rows_text(count)} {why}"
         for why, rows in counts.items()
-        if (count := np.count_nonzero(rows & counted))
+        if (count := np.count_nonzero(rows & subject.counted))
     ]
     return "not shown: " + ", ".join(parts) if parts else ""

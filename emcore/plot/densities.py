@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter1d
+from scipy.stats import gmean
 
-from emcore.checks import check_setting
+from emcore.checks import as_floats, check_setting
 from emcore.families.noise import WithNoise
 from emcore.plot import marginals, style
 from emcore.plot.columns import MAX_TICKS, Column, Columns, absence_note
@@ -29,7 +30,14 @@ class Seen(NamedTuple):
 
 
 def density(
-    model: Any, X: Any, column: Any = None, *, kind: str = "histogram", ax: Any = None, **rows: Any
+    model: Any,
+    X: Any,
+    column: Any = None,
+    *,
+    kind: str = "histogram",
+    limits: Any = None,
+    ax: Any = None,
+    **rows: Any,
 ) -> Axes:
     """One column of the data, with each fitted component and their total.
 
@@ -39,6 +47,8 @@ def density(
         By default, the one that best tells the components apart.
     kind : {"histogram", "kde"}
         Counts and categories always have bars.
+    limits : (low, high), optional
+        The range of values to divide into bins. By default it holds all but far outliers.
     **rows
         `sample_weight`, `lengths`, `y`, `trials` or `censored`, as in the model's `fit`.
     """
@@ -48,10 +58,15 @@ def density(
     chosen = columns.telling(1)[0] if column is None else columns.find(column)
     if chosen.margin is None:
         raise ValueError(f"The model has no distribution for {column!r}: it does not model it.")
-    if not chosen.margin.has_density:
+    if not chosen.has_density:
         raise ValueError(f"{chosen.margin.family!r} has no marginal distributions to draw.")
     if np.isnan(chosen.values).all():
         raise ValueError(f"X has only missing values in {chosen.name!r}.")
+    if limits is not None:
+        low, high = as_floats("limits", limits, (2,))
+        if low >= high or chosen.levels is not None:
+            raise ValueError(f"limits must be (low, high) of a numeric column, not {limits!r}.")
+        chosen.limits = (np.floor(low), np.ceil(high)) if chosen.whole else (low, high)
     ax = style.axes_or_new(ax)
     draw_density(ax, chosen, kind)
     style.legend(ax, [*subject.handles(), *density_handles()])
@@ -59,7 +74,10 @@ def density(
 
 
 def density_handles() -> list[Any]:
-    return [Line2D([], [], color=style.INK, label="total"), Patch(color=style.DATA, label="data")]
+    return [
+        Line2D([], [], color=style.INK, ls="--", label="total"),
+        Patch(color=style.DATA, label="data"),
+    ]
 
 
 def draw_density(ax: Axes, column: Column, kind: str = "histogram") -> None:
@@ -74,7 +92,8 @@ def draw_density(ax: Axes, column: Column, kind: str = "histogram") -> None:
         values, weights = values[kept], None if weights is None else weights[kept]
     seen = Seen(values, weights, total or 1.0)
     low, high = column.limits
-    if column.levels is not None:
+    binary = column.whole and (low, high) == (0, 1) and column.has_density
+    if column.levels is not None or binary:
         notes.append(_draw_categories(ax, column, seen))
     elif column.whole and high - low < MAX_BARS:
         _draw_counts(ax, column, seen)
@@ -101,7 +120,7 @@ def _heights(seen: Seen, low: float, width: float, count: int) -> np.ndarray:
 
 
 def _draw_categories(ax: Axes, column: Column, seen: Seen) -> str:
-    subject, size = column.subject, len(column.levels or ())
+    subject, size = column.subject, len(column.levels or (0, 1))
     heights = _heights(seen, -0.5, 1, size)
     order = np.arange(size) if size <= MAX_TICKS else np.argsort(-heights)[:MAX_TICKS]
     at, each = np.arange(len(order)), _fitted(column, order)
@@ -109,7 +128,7 @@ def _draw_categories(ax: Axes, column: Column, seen: Seen) -> str:
     ax.bar(at, heights[order], 0.85, color=style.DATA, gid="data")
     for k in subject.shown:
         ax.bar(at, each[k], 0.4, tops[k] - each[k], color=subject.color(k), label=subject.name(k))
-    ax.hlines(tops[-1], at - 0.3, at + 0.3, color=style.INK, gid="total")
+    ax.hlines(tops[-1], at - 0.3, at + 0.3, color=style.INK, ls="--", gid="total")
     ax.set_ylim(0, 1.3 * max(tops.max(), heights.max()))
     column.label_axis(ax.xaxis, order)
     return f"the {len(order)} most frequent of {size:,} categories" * (size > len(order))
@@ -120,7 +139,7 @@ def _draw_counts(ax: Axes, column: Column, seen: Seen) -> None:
     grid = np.arange(low, high + 1)
     heights = _heights(seen, low - 0.5, 1, len(grid))
     ax.bar(grid, heights, 0.85, color=style.DATA, gid="data")
-    _draw_fit(ax, column, grid, heights.max(), marker="o", markersize=3, linewidth=1)
+    _draw_fit(ax, column, grid, heights.max(), marker="o", markersize=3, lw=1.3)
 
 
 def _draw_curves(ax: Axes, column: Column, seen: Seen, kind: str) -> None:
@@ -130,9 +149,10 @@ def _draw_curves(ax: Axes, column: Column, seen: Seen, kind: str) -> None:
     some, labels = column.values[rows], subject.labels[rows]
     groups = [own for k in range(subject.K) if len(own := some[labels == k]) > 1]
     # The data's overall spread would blur its clusters, so their own sets the resolution.
-    spreads = [np.ptp(np.quantile(own, [0.25, 0.75])) / 1.35 for own in groups]
-    spread = np.average(spreads, weights=list(map(len, groups))) if groups else 0.0
-    spread, step = float(spread) or (high - low) / 4, _rounding(some) or float(column.whole)
+    spreads = np.array([np.ptp(np.quantile(own, [0.25, 0.75])) / 1.35 for own in groups])
+    sizes = np.array(list(map(len, groups)))[spreads > 0]
+    spread = gmean(spreads[spreads > 0], weights=sizes) if len(sizes) else (high - low) / 4
+    step = _rounding(some) or float(column.whole)
     n = max(seen.total if _are_counts(seen.weights) else len(seen.values), 1)
     if kind == "kde":
         bandwidth = max(0.9 * spread * (n / max(len(groups), 1)) ** -0.2, 0.6 * step)
@@ -180,19 +200,22 @@ def _draw_fit(ax: Axes, column: Column, grid: np.ndarray, top: float, **look: An
     subject = column.subject
     ax.set_xlim(column.view)
     column.label_axis(ax.xaxis)
-    if not (column.margin and column.margin.has_density):
+    if not column.has_density:
         return
     each = _fitted(column, grid)
     total = each.sum(axis=0)
     # A spike, or a pole at 0, must not flatten the rest.
     top = 1.12 * max(top, min(total.max(), 2 * top)) or 1.0
-    ax.plot(grid, total, color=style.INK, gid="total", **{"linewidth": 2.4} | look)
+    ax.set_ylim(0, top)
+    taken: list[np.ndarray] = []
+    room = np.array([0.05 * np.ptp(column.view), 0.05 * top])
     for k in subject.shown:
-        own = {"linewidth": 1.4, "linestyle": "-" if k < subject.K else "--"} | look
-        ax.plot(grid, each[k], color=subject.color(k), label=subject.name(k), **own)
+        ax.plot(grid, each[k], color=subject.color(k), label=subject.name(k), **{"lw": 2} | look)
         if k < subject.K and (peak := each[k].max()) > 0:
-            place = grid[each[k].argmax()], min(peak, 0.94 * top)
-            style.number(ax, k, place, xytext=(0, 7), textcoords="offset points")
+            place = np.array([grid[each[k].argmax()], min(peak, 0.92 * top)])
             if peak < 0.02 * top:
                 ax.plot(place[0], 0, "^", color=subject.color(k), clip_on=False, zorder=3)
-    ax.set_ylim(0, top)
+            if all((np.abs(place - other) > room).any() for other in taken):
+                style.number(ax, k, tuple(place), xytext=(0, 7), textcoords="offset points")
+                taken.append(place)
+    ax.plot(grid, total, "--", color=style.INK, gid="total", **look | {"lw": 1.1})

@@ -83,7 +83,7 @@ def draw_shares(ax: Axes, subject: Subject) -> None:
     top = max(0.5, edges[np.flatnonzero(above.any(axis=0))[-1] + 1])
     ax.set_yscale("log", nonpositive="clip")
     ax.set(xlim=(-0.02 * top, 1.04 * top), ylim=(max(0.5 * least, 1e-5), 1.3), xlabel=LABEL)
-    ax.set_ylabel(f"rows of the {subject.noun} at least so uncertain")
+    ax.set_ylabel("share of rows at least so uncertain")
     ax.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
     ax.minorticks_off()
     sure = 1 - above[:, BINS // 20].sum() / above[:, 0].sum()

@@ -53,9 +53,14 @@ def overview(
     every, n, chain = Columns(subject), subject.n_rows, subject.sequences is not None
     wide: list[Panel] = []
     if chain:
-        ends = [n] if n <= MAX_JOINED else [n, STROKES]
+        windows = [(0, n)]
+        if n > MAX_JOINED:
+            # A close view too, of the first change of state.
+            change = int((subject.labels != subject.labels[0]).argmax())
+            start = min(max(change - STROKES // 4, 0), n - STROKES)
+            windows.append((start, start + STROKES))
         column = every.telling(1)[0]
-        wide = [partial(draw_states, column=column, start=0, stop=stop) for stop in ends]
+        wide = [partial(draw_states, column=column, start=a, stop=b) for a, b in windows]
     panels: list[Panel] = []
     plane = every.plane(2)
     if len(plane) == 2 and any(column.levels is None for column in plane):
@@ -82,6 +87,7 @@ def overview(
         draw(figure.add_subplot(grid[len(wide) + row, place:last]))
     count = len(subject.shown) - subject.family.n_noise
     facts = [f"{count} {subject.noun}{'s' * (count != 1)}", style.rows_text(n)]
+    facts.append("weighted" * (sample_weight is not None))
     facts.append(every.choice_note(len({c for c in (*columns, *plane) if c.margin})))
     figure.suptitle(f"{type(model).__name__}: {', '.join(filter(None, facts))}", **style.PLAIN)
     handles = [*subject.handles(30), *density_handles()]

@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from emcore.families.regression import Regression
 from emcore.plot import marginals, style
-from emcore.plot.columns import Column, Columns, absence_note
+from emcore.plot.columns import MAX_TICKS, Column, Columns, absence_note
 from emcore.plot.densities import draw_density
 from emcore.plot.subject import POINTS, Sample, Subject
 from emcore.table import Table
@@ -73,14 +72,14 @@ def pairs(model: Any, X: Any, columns: Any = None, *, axes: Any = None, **rows: 
             notes.append(draw_scatter(ax, chosen[j], chosen[i], PANEL_POINTS))
         else:
             _draw_diagonal(ax, chosen[i])
-        if chosen[j].levels is None:
-            ax.xaxis.set_major_locator(MaxNLocator(4, integer=chosen[j].whole))
+        chosen[j].label_axis(ax.xaxis, n_ticks=5)
+        chosen[i].label_axis(ax.yaxis, n_ticks=5)
         ax.tick_params(labelbottom=i == d - 1, labelleft=j == 0, labelsize=8)
         ax.xaxis.label.set_visible(i == d - 1)
         ax.yaxis.label.set_visible(j == 0)
     style.annotate(axes[0, -1], dict.fromkeys(notes))
     if ours:
-        style.legend(figure, subject.handles(), loc="outside lower center", ncols=4)
+        style.legend(figure, subject.handles(), loc="outside lower center", ncols=max(d, 3))
     return axes
 
 
@@ -90,9 +89,7 @@ def _draw_diagonal(ax: Axes, column: Column) -> None:
     style.annotate(inner, [])
     inner.set_axis_off()
     ax.set(xlim=column.view, ylim=column.view)
-    column.label_axis(ax.xaxis)
-    column.label_axis(ax.yaxis)
-    if len(column.levels or ()) > len(ax.get_xticks()):
+    if len(column.levels or ()) > MAX_TICKS:
         # Its bars are in the order of frequency, which the other panels' axes are not.
         inner.set_visible(False)
     else:
@@ -111,7 +108,7 @@ def draw_points(
     order = np.argsort(-subject.totals[subject.labels[rows]], kind="stable")
     if subject.totals[subject.totals > 0].min() > 0.05 * subject.totals.max():
         # Among equals, none may hide another.
-        order = np.random.default_rng(0).permutation(len(rows))
+        order = style.generator(3).permutation(len(rows))
     order = order[np.isfinite(x[order]) & np.isfinite(y[order])]
     look: dict[str, Any] = {"linewidths": 0, "alpha": 0.8 / crowd**0.12, "rasterized": crowd > 5}
     ax.scatter(x[order], y[order], area[order], subject.colors(rows[order]), gid="rows", **look)
@@ -137,10 +134,15 @@ def draw_scatter(ax: Axes, x: Column, y: Column, size: int = POINTS, area: Any =
             if predictor.label in inputs and isinstance(response.margin.family, Regression):
                 _draw_lines(ax, predictor, response, step)
                 return "lines at the other predictors' medians" * (len(inputs) > 1)
+    if x.whole and y.whole and len(subject.shown) <= style.MAX_LEGEND:
+        # A centre would lie between the values, and the legend is enough.
+        return ""
     points = np.column_stack([x.values[sample.rows], y.values[sample.rows]])
     labels = np.where(np.isfinite(points).all(axis=1), subject.labels[sample.rows], -1)
     for k in np.unique(labels[(labels >= 0) & (labels < subject.K)]):
-        style.number(ax, k, np.median(points[labels == k], axis=0))
+        own = points[labels == k]
+        # Of whole values, many components would have the same median.
+        style.number(ax, k, np.where([x.whole, y.whole], own.mean(0), np.median(own, axis=0)))
     return ""
 
 

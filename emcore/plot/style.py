@@ -30,6 +30,12 @@ def color(k: int) -> str:
     return to_hex(tuple((base, 0.6 * base, 0.4 + 0.6 * base)[turn % 3]))
 
 
+def generator(stream: int) -> np.random.Generator:
+    """The same numbers each time. With a seed that users choose, such as 0, they could be those
+    that simulated the data, and a sample would hold the rows of one component."""
+    return np.random.default_rng(np.random.SeedSequence(0x5EED_9107, spawn_key=[stream]))
+
+
 def new_figure(width: float = 6.4, height: float = 4.4) -> Figure:
     # Only here, so that callers who bring their own axes never load pyplot.
     from matplotlib import pyplot
@@ -56,7 +62,11 @@ def rows_text(count: int) -> str:
 
 
 def share_text(share: float) -> str:
-    return f"{share:.0%}" if 0.0095 <= share < 0.995 else f"{100 * share:.3g}%"
+    return (
+        f"{share:.0%}"
+        if share >= 0.0095
+        else f"{np.format_float_positional(100 * share, 2, fractional=False, trim='-')}%"
+    )
 
 
 def annotate(ax: Axes, notes: Iterable[str]) -> None:
@@ -91,7 +101,8 @@ def magnify(ax: Axes, centre: float, unit: float, low: float, high: float, name:
 
     def label(value: float, _: int) -> str:
         gap = value - centre
-        return name if abs(gap) < 1e-6 * unit else f"{gap:+,.6g}".replace("-", "\N{MINUS SIGN}")
+        text = f"{gap:+,.0f}" if unit / 2 < abs(gap) < 1e9 else f"{gap:+.3g}"
+        return name if abs(gap) < 1e-6 * unit else text.replace("-", "\N{MINUS SIGN}")
 
     ends = forward(np.array([min(low, centre), max(high, centre)]))
     ends += np.array([-1, 1]) * (0.05 * np.ptp(ends) + 0.2)

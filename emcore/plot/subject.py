@@ -75,6 +75,11 @@ class Subject:
         return self.model._evaluate(self._reading, self._params, "path").values
 
     @cached_property
+    def counted(self) -> Any:
+        """Which rows have any weight."""
+        return True if self.data.weights is None else self.data.weights > 0
+
+    @cached_property
     def totals(self) -> np.ndarray:
         """The weight of the rows that have each label."""
         return np.bincount(self.labels, self.data.weights, self.size)
@@ -146,7 +151,7 @@ def draw_sample(labels: np.ndarray, weights: np.ndarray | None, size: int, noun:
     chances = np.maximum(usual, least / totals)[labels]
     if weights is not None:
         chances *= weights
-    rows = np.flatnonzero(np.random.default_rng(0).random(n) < chances)
+    rows = np.flatnonzero(style.generator(0).random(n) < chances)
     note = f"a sample of {len(rows):,} of {n:,} rows"
     if (least / totals > 1.5 * usual).any():
         note += f", with more of small {noun}s"

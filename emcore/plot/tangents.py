@@ -96,7 +96,7 @@ def bound(
 
 def _draw(ax: Axes, grid: np.ndarray, heights: np.ndarray, at: np.ndarray) -> None:
     curve, count = heights[0], len(heights) - 1
-    handles = ax.plot(grid, curve, color=style.INK, linewidth=2.2, label="log-likelihood")
+    handles = ax.plot(grid, curve, color=style.INK, linewidth=3.2, label="log-likelihood")
     for step, own in enumerate(heights[1:]):
         here, there = at[step : step + 2]
         colour = colormaps["plasma"](0.15 + 0.65 * step / max(count - 1, 1))
@@ -129,7 +129,7 @@ class Line:
             rows, weights, self.note = subject.sample(ROWS)
             self.data = self.data.subset(rows, weights)
         elif subject.n_rows > ROWS:
-            self.sequences = self.sequences.windows(ROWS, 250, np.random.default_rng(0))
+            self.sequences = self.sequences.windows(ROWS, 250, style.generator(0))
             self.data = self.sequences.rows
             self.note = f"stretches with {self.data.n_rows:,} of {subject.n_rows:,} rows"
         self.note = self.note and f"estimated from {self.note}"
