@@ -9,6 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from emcore.plot import style
+from emcore.report.selection import Selection
+from emcore.report.view import view_of
 
 NAMES = {"bic": "BIC", "icl": "ICL", "aic": "AIC", "held_out": "held-out log-likelihood"}
 MARKERS = "os^vDP<>p*h"
@@ -22,18 +24,17 @@ def selection(result: Any, *, ax: Any = None) -> Axes:
     There is a curve for each structure or family, and the legend lists them from the best down.
     The scale is linear near the winner and logarithmic beyond. Degenerate fits are crosses.
     """
-    if not (hasattr(result, "table_") and hasattr(result, "criterion")):
+    if not isinstance(result, Selection):
         raise TypeError(f"Expected the result of emcore.select, not {type(result).__name__}.")
     key, table = result.criterion, result.table_
     sign = -1 if key == "held_out" else 1
     fitted = [row for row in table if np.isfinite(row[key])]
-    if not (sound := [row for row in fitted if not row["degenerate"]]):
-        raise ValueError("The selection has no sound fit to draw.")
+    sound = [row for row in fitted if not row["degenerate"]]
     ax = style.axes_or_new(ax)
-    winner = min(sound, key=lambda row: sign * row[key])
+    winner = table[result.best_index_]
     best, values = winner[key], [row[key] for row in sound]
     low, high = min(values), max(values)
-    if any(sign * row[key] < sign * best for row in fitted):
+    if any(row["degenerate"] and sign * row[key] < sign * best for row in fitted):
         # A spike's likelihood means nothing, so it gets only a strip beyond the winner.
         low, high = min(low, best - 10 * sign), max(high, best - 10 * sign)
     curves: dict[str, list[dict[str, Any]]] = defaultdict(list)
@@ -57,7 +58,8 @@ def selection(result: Any, *, ax: Any = None) -> Axes:
     ax.plot(winner["n_components"], best, "o", gid="winner", **ring)
     style.magnify(ax, best, 10, low, high, f"{best:,.1f}")
     ax.xaxis.set_major_locator(MaxNLocator(12, integer=True, min_n_ticks=1))
-    ax.set_xlabel("number of components")
+    chain = view_of(result.best_).moves is not None
+    ax.set_xlabel(f"number of {'states' if chain else 'components'}")
     ax.set_ylabel(f"{NAMES[key]} ({'lower' if sign > 0 else 'higher'} is better)")
     handles = [line for *_, line in sorted(ranked)] if varied else []
     if len(sound) < len(fitted):

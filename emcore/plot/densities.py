@@ -90,7 +90,7 @@ def draw_density(ax: Axes, column: Column, kind: str = "histogram") -> None:
         kept &= ~column.censored
     if not kept.all():
         values, weights = values[kept], None if weights is None else weights[kept]
-    seen = Seen(values, weights, total or 1.0)
+    seen = Seen(values, weights, float(total) or 1.0)
     low, high = column.limits
     binary = column.whole and (low, high) == (0, 1) and column.has_density
     if column.levels is not None or binary:
@@ -196,7 +196,9 @@ def _smoothed(seen: Seen, column: Column, bandwidth: float) -> tuple[np.ndarray,
     return low + width * (np.arange(KDE_BINS) + 0.5), heights
 
 
-def _draw_fit(ax: Axes, column: Column, grid: np.ndarray, top: float, **look: Any) -> None:
+def _draw_fit(
+    ax: Axes, column: Column, grid: np.ndarray, top: float, lw: float = 2, **look: Any
+) -> None:
     subject = column.subject
     ax.set_xlim(column.view)
     column.label_axis(ax.xaxis)
@@ -210,7 +212,7 @@ def _draw_fit(ax: Axes, column: Column, grid: np.ndarray, top: float, **look: An
     taken: list[np.ndarray] = []
     room = np.array([0.05 * np.ptp(column.view), 0.05 * top])
     for k in subject.shown:
-        ax.plot(grid, each[k], color=subject.color(k), label=subject.name(k), **{"lw": 2} | look)
+        ax.plot(grid, each[k], color=subject.color(k), label=subject.name(k), lw=lw, **look)
         if k < subject.K and (peak := each[k].max()) > 0:
             place = np.array([grid[each[k].argmax()], min(peak, 0.92 * top)])
             if peak < 0.02 * top:
@@ -218,4 +220,4 @@ def _draw_fit(ax: Axes, column: Column, grid: np.ndarray, top: float, **look: An
             if all((np.abs(place - other) > room).any() for other in taken):
                 style.number(ax, k, tuple(place), xytext=(0, 7), textcoords="offset points")
                 taken.append(place)
-    ax.plot(grid, total, "--", color=style.INK, gid="total", **look | {"lw": 1.1})
+    ax.plot(grid, total, "--", color=style.INK, gid="total", lw=1.1, **look)

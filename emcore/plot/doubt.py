@@ -76,7 +76,7 @@ def draw_shares(ax: Axes, subject: Subject) -> None:
     counts = np.bincount(cells, subject.data.weights, subject.size * BINS).reshape(-1, BINS)
     above = np.pad(counts[:, ::-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
     edges, least = np.arange(BINS + 1) / BINS, 0.01
-    for k in np.flatnonzero(above[:, 0]):
+    for k in np.flatnonzero(above[:, 0]).tolist():
         shares = above[k] / above[k, 0]
         ax.plot(edges, shares, color=subject.color(k), label=subject.name(k), linewidth=1.4)
         least = min(least, shares[shares > 0].min())

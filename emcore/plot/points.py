@@ -38,7 +38,7 @@ def scatter(model: Any, X: Any, columns: Any = None, *, ax: Any = None, **rows: 
         )
     notes = [absence_note(*chosen), subject.sample().note]
     ax = style.axes_or_new(ax)
-    style.annotate(ax, [*notes, draw_scatter(ax, *chosen)])
+    style.annotate(ax, [*notes, draw_scatter(ax, chosen[0], chosen[1])])
     style.legend(ax, subject.handles())
     return ax
 

@@ -57,7 +57,7 @@ def short(text: object, most: int = 40) -> str:
     return line if len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
 
 
-def rows_text(count: int) -> str:
+def rows_text(count: int | np.integer) -> str:
     return f"{count:,} row{'' if count == 1 else 's'}"
 
 

@@ -13,7 +13,8 @@ from scipy.special import softmax, xlogy
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from emcore.checks import as_floats, as_laws, as_proportions, check_setting
+from emcore.checks import as_floats, as_laws, check_setting
+from emcore.estimators.constraints import read_value
 from emcore.families.contract import Values
 from emcore.models.hmm.model import ChainParams
 from emcore.plot import style
@@ -59,7 +60,8 @@ def bound(
         is the family's first. If it is one of several probabilities, the rest keep their ratios.
     n_steps : int, default=3
     start : float, optional
-        By default, a value at which the fit is clearly worse.
+        By default, the starting value of a model that is not fitted, if it has one; or else a
+        value at which the fit is clearly worse.
     **rows
         `sample_weight`, `lengths`, `y`, `trials` or `censored`, as in the model's `fit`.
     """
@@ -67,10 +69,14 @@ def bound(
     if n_steps > MAX_STEPS:
         raise ValueError(f"n_steps is {n_steps}, and the limit is {MAX_STEPS}.")
     try:
-        view_of(model)
+        view_of(fitted := model)
     except NotFittedError:
-        model = clone(model).fit(X, **rows)
-    line = Line(Subject(model, X, rows), parameter)
+        fitted = clone(model).fit(X, **rows)
+    line = Line(Subject(fitted, X, rows), parameter)
+    if start is None and fitted is not model:
+        init = getattr(model, "init", None) or {}
+        given = getattr(model, f"{line.key}_init", init.get(line.key))
+        start = None if given is None else line.checked(given)[line.index]
     first = line.far_value() if start is None else float(as_floats("start", start, ()))
     if line.terms(first) is None:
         raise ValueError(f"start is {first:g}, which {line.name} cannot be.")
@@ -82,7 +88,7 @@ def bound(
 
     ends = np.array([min(*steps, line.fitted), max(*steps, line.fitted)])
     ends += reach * np.where(ends == first, 0.2, 0.7) * [-1, 1]
-    grid = np.unique([*np.linspace(*ends, GRID), *steps])
+    grid = np.unique([*np.linspace(ends[0], ends[1], GRID), *steps])
     heights = np.full((1 + n_steps, len(grid)), np.nan)
     for i, value in enumerate(grid):
         if terms := line.terms(value):
@@ -139,7 +145,6 @@ class Line:
         """The parameter's own check tells whether other entries must follow this one."""
         step = 1e-3 * (abs(self.fitted) or 1.0)
         for setter in _set_share, _set_entry, _set_mirrored:
-            # A sum of 1 may be chance, and a check may miss a change in a small share.
             if setter is _set_share and not self._is_law():
                 continue
             self._setter = setter
@@ -148,25 +153,24 @@ class Line:
         raise ValueError(f"{self.name} cannot vary on its own.")
 
     def _is_law(self) -> bool:
+        """Only probabilities that sum to 1 cannot all be halved."""
         try:
-            self._checked(self.values[self.key] / 2)
+            self.checked(self.values[self.key] / 2)
         except INVALID:
             return True
         return False
 
-    def _checked(self, value: np.ndarray) -> np.ndarray:
-        if self.key == "weights":
-            return as_proportions(self.key, value, self.size)
+    def checked(self, value: Any) -> np.ndarray:
         if self.key in ("start_probs", "transitions"):
-            return as_laws(self.key, value, value.shape)
-        return self.family.check(self.key, value, self.K, self.key)
+            return as_laws(self.key, value, self.values[self.key].shape)
+        return read_value(self.family, self.key, value, self.K, self.key)
 
     def _params(self, value: float) -> tuple[np.ndarray, Any]:
         """The weights or moves, and the components."""
         changed = np.array(self.values[self.key], float)
         with np.errstate(all="ignore"):
             self._setter(changed, self.index, value)
-        values = self.values | {self.key: self._checked(changed)}
+        values = self.values | {self.key: self.checked(changed)}
         if self.sequences is None:
             return values.pop("weights"), self.family.build(values)
         moves = np.vstack([values.pop("start_probs"), values.pop("transitions")])
