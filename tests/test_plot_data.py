@@ -125,9 +125,16 @@ def test_regressions():
     X = np.random.default_rng(0).uniform(size=(200, 2))
     y = model.set_params(random_state=1).sample(X=X)[0]
     x, line = curve(plot.scatter(model, X, y=y, ax=blank()), "component 1")
-    assert_allclose(line, 1 - x + 2 * np.median(X[:, 1]))
+    assert_allclose(line, 1 - x + 2 * np.median(X[model.predict(X, y) == 1, 1]))
     x, height = curve(plot.density(model, X, y=y, ax=blank()), "component 0")
     assert_allclose(height, 0.3 * stats.norm.pdf(x[:, None], X @ [3, 1], 0.2).mean(1), atol=1e-12)
+
+
+def test_one_of_several_responses():
+    values = {"intercepts": [[0, 5]], "coefficients": np.zeros((1, 2, 1)), "covariances": COVS[:1]}
+    model = Mixture.from_parameters(F.LinearRegression(), [1], **values)
+    x, y = curve(plot.density(model, [0, 1], "y1", y=MEANS, ax=blank()), "total")
+    assert_allclose(y, stats.norm.pdf(x, 5, 0.8**0.5))
 
 
 def test_uncertainty():

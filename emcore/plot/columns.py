@@ -102,7 +102,8 @@ class Column:
         axis.set_label_text(self.name, **style.PLAIN)
         if self.levels is not None:
             levels = self.levels if order is None else [self.levels[c] for c in order]
-            at = range(0, len(levels), -(-len(levels) // MAX_TICKS))
+            most = 2 * n_ticks if order is None else MAX_TICKS
+            at = range(0, len(levels), -(-len(levels) // most))
             names = [style.short(levels[c], 16) for c in at]
             tight = axis is axis.axes.xaxis and max(map(len, names)) * len(names) > 40
             look: dict[str, Any] = {"rotation": 90, "fontsize": 8} if tight else {}

@@ -47,7 +47,8 @@ class Margin(NamedTuple):
     @property
     def has_density(self) -> bool:
         family = self.family
-        return family.d == 1 or family.columnwise or type(family).reduce is not Family.reduce
+        reducible = family.columnwise or type(family).reduce is not Family.reduce
+        return reducible or family.d == 1 or isinstance(family, Regression)
 
 
 def groups_of(family: Family, params: Any, K: int) -> list[list[Piece]]:
@@ -135,12 +136,12 @@ def _typical(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
     return distinct[at], np.full(N_SETTINGS, 1 / N_SETTINGS)
 
 
-def lines(margin: Margin, rows: Table) -> list[tuple[int, np.ndarray]]:
-    """Each component's mean response at these predictors."""
+def lines(margin: Margin, owner: int, rows: Table) -> list[np.ndarray]:
+    """A component's mean response at these predictors; of a mixture, that of each part."""
     return [
-        (int(owner), _moments(piece, margin.j, k, rows)[0])
+        _moments(piece, margin.j, k, rows)[0]
         for piece in margin.pieces
-        for k, owner in enumerate(piece.owners)
+        for k in np.flatnonzero(piece.owners == owner).tolist()
     ]
 
 

@@ -92,6 +92,8 @@ def _draw_diagonal(ax: Axes, column: Column) -> None:
     if len(column.levels or ()) > MAX_TICKS:
         # Its bars are in the order of frequency, which the other panels' axes are not.
         inner.set_visible(False)
+        text = f"{len(column.levels or ()):,} categories"
+        ax.text(0.5, 0.5, text, ha="center", color=style.MUTED, transform=ax.transAxes)
     else:
         inner.set_xlim(column.view)
 
@@ -133,7 +135,7 @@ def draw_scatter(ax: Axes, x: Column, y: Column, size: int = POINTS, area: Any =
             inputs = response.margin.family.inputs()
             if predictor.label in inputs and isinstance(response.margin.family, Regression):
                 _draw_lines(ax, predictor, response, step)
-                return "lines at the other predictors' medians" * (len(inputs) > 1)
+                return "other predictors are at each component's median" * (len(inputs) > 1)
     if x.whole and y.whole and len(subject.shown) <= style.MAX_LEGEND:
         # A centre would lie between the values, and the legend is enough.
         return ""
@@ -149,17 +151,23 @@ def draw_scatter(ax: Axes, x: Column, y: Column, size: int = POINTS, area: Any =
 def _draw_lines(ax: Axes, predictor: Column, response: Column, step: int) -> None:
     assert response.margin is not None
     subject, labels = predictor.subject, response.margin.family.inputs()
-    some = subject.table.take(subject.sample().rows).select(labels).numbers()
-    grid = np.linspace(*predictor.view, 100)
-    settings = np.tile(np.nanmedian(some, axis=0).astype(float), (len(grid), 1))
-    settings[:, labels.index(predictor.label)] = grid
-    table = Table(settings)
-    table.labels = labels
-    low, high = response.limits
-    for k, means in marginals.lines(response.margin, table):
-        _draw_curve(ax, subject, k, (grid, means)[::step])
-        for i in np.flatnonzero((means[:-4] >= low) & (means[:-4] <= high))[-1:]:
-            style.number(ax, k, (grid[i], means[i])[::step])
+    rows, (low, high) = subject.sample().rows, response.limits
+    some, grid = (
+        subject.table.take(rows).select(labels).numbers(),
+        np.linspace(*predictor.view, 100),
+    )
+    complete = np.isfinite(some).all(axis=1)
+    for k in range(subject.K * bool(complete.any())):
+        own = complete & (subject.labels[rows] == k)
+        typical = np.median(some[own if own.any() else complete], axis=0)
+        settings = np.tile(typical.astype(float), (len(grid), 1))
+        settings[:, labels.index(predictor.label)] = grid
+        table = Table(settings)
+        table.labels = labels
+        for means in marginals.lines(response.margin, k, table):
+            _draw_curve(ax, subject, k, (grid, means)[::step])
+            for i in np.flatnonzero((means[:-4] >= low) & (means[:-4] <= high))[-1:]:
+                style.number(ax, k, (grid[i], means[i])[::step])
 
 
 def _draw_curve(ax: Axes, subject: Subject, k: int, points: Any) -> None:

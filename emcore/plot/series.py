@@ -62,7 +62,7 @@ def draw_states(ax: Axes, column: Column, start: int, stop: int) -> None:
     borders = borders[(borders > start) & (borders < stop)]
     size = -(-n // STROKES)
     notes = [absence_note(column) if n == subject.n_rows else ""]
-    column.label_axis(ax.yaxis)
+    column.label_axis(ax.yaxis, n_ticks=10)
     if column.levels is not None and size > 1 and len(column.levels) <= MAX_TICKS:
         # Points on a few levels would be solid lines.
         shares = _pooled(column.values[start:stop], len(column.levels), size)
