@@ -137,6 +137,16 @@ def test_one_of_several_responses():
     assert_allclose(y, stats.norm.pdf(x, 5, 0.8**0.5))
 
 
+def test_predictors_that_are_modelled_differ_by_component():
+    rng = np.random.default_rng(0)
+    x = rng.normal(np.repeat([0, 10], 100))
+    X = pd.DataFrame({"x": x, "y": rng.normal(x)})
+    family = F.Product(a=(F.Gaussian(), "x"), b=(F.LinearRegression(response="y"), ["x", "y"]))
+    model = Mixture(family, 2, random_state=0).fit(X)
+    y, height = curve(plot.density(model, X, "y", ax=blank()), f"component {model.predict(X)[0]}")
+    assert_allclose(height, 0.5 * stats.norm.pdf(y, 0, 2**0.5), atol=0.02)
+
+
 def test_uncertainty():
     model, X, _ = simulated("normal")
     doubt, labels = 1 - model.predict_proba(X).max(axis=1), model.predict(X)

@@ -107,6 +107,10 @@ def _fitted(column: Column, grid: np.ndarray) -> np.ndarray:
     """Each component's density times its weight, with any noise last."""
     subject, (rows, weights, _) = column.subject, column.subject.sample()
     assert column.margin is not None
+    weights = np.tile(weights, (subject.K, 1))
+    if not set(column.margin.family.inputs()) <= set(subject.family.inputs()):
+        # Another part of a Product models the predictors or trials, so each component has its own.
+        weights *= (subject.labels[rows] == np.arange(subject.K)[:, None]) + 1e-12
     each = marginals.densities(column.margin, grid, subject.K, subject.table.take(rows), weights)
     if isinstance(family := subject.family, WithNoise) and family.box is not None:
         box, j = family.box, (family.columns or []).index(column.label)

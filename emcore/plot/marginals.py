@@ -70,10 +70,11 @@ def groups_of(family: Family, params: Any, K: int) -> list[list[Piece]]:
 
 
 def densities(margin: Margin, grid: np.ndarray, K: int, rows: Table, weights: Any) -> np.ndarray:
-    """Of each component at `grid`, (K, points). `rows` bring the predictors and trials."""
+    """Of each component at `grid`, (K, points). `rows` bring the predictors and trials, and have
+    `weights` (K, rows) in each component."""
     result = np.zeros((K, len(grid)))
     for piece in margin.pieces:
-        own = _densities(piece, margin.j, grid, rows, weights)
+        own = _densities(piece, margin.j, grid, rows, weights[piece.owners])
         np.add.at(result, piece.owners, piece.shares[:, None] * own)
     return result
 
@@ -83,12 +84,11 @@ def _densities(piece: Piece, j: int, grid: np.ndarray, rows: Table, weights: Any
     if isinstance(family, Categorical):
         return params["probs"][:, j, grid.astype(int)]
     if isinstance(family, Regression):
-        each = (_response(piece, j, k, grid, rows, weights) for k in range(len(piece.owners)))
-        return np.array(list(each))
+        return np.array([_response(piece, j, k, grid, rows, own) for k, own in enumerate(weights)])
     if isinstance(family, Binomial | Multinomial):
-        trials, chances = _typical(_trials(family, j, rows), weights)
-        each = (chances @ stats.binom.pmf(grid, trials[:, None], p) for p in params["probs"][:, j])
-        return np.array(list(each))
+        trials = _trials(family, j, rows)
+        laws = zip((_typical(trials, own) for own in weights), params["probs"][:, j], strict=True)
+        return np.array([chance @ stats.binom.pmf(grid, n[:, None], p) for (n, chance), p in laws])
     if family.d > 1:
         family, values = family.reduce(params, [j], np.full(family.d, np.nan))
         family = family.infer(values)
