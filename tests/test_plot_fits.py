@@ -35,6 +35,10 @@ def test_the_lanes_are_the_path_of_each_sequence():
         assert [line[0, 0] for line in marked(ax, "borders")[0].get_segments()] == [99.5]
     ax = plot.states(model, rows, [100, 200], window=(150, 999), ax=blank())
     assert_array_equal(lanes(ax)[1], path[150:])
+    ax = plot.states(model, rows, [100, 200], sample_weight=[0, 2], ax=blank())
+    assert_array_equal(lanes(ax)[1], path[100:])
+    x, y = marked(ax, "rows")[0].get_offsets().T
+    assert_array_equal(y[x.argsort()], rows[100:, 0])
     with pytest.raises(ValueError, match="within the 300 rows"):
         plot.states(model, rows, window=(300, 400))
 

@@ -44,8 +44,12 @@ class Subject:
         self.model, self.weights, self.moves = model, view.weights, view.moves
         if view.moves is not None:
             self._reading, self._params = model._prepare(X, lengths, per_row, weights)
-            _, self.table, self.family, self.sequences = self._reading
+            self.table, self.family = self._reading.table, self._reading.family
+            self.sequences = self._reading.data
             self.data: Any = self._reading.data.rows
+            if self.data.n_rows < self.table.n_rows:
+                # The chain has dropped the sequences of no weight.
+                self.table = self.table.take(np.flatnonzero(self.table.weights))
         elif lengths is not None:
             raise ValueError("lengths= is for hidden Markov models, and this is a mixture.")
         elif isinstance(model, Mixture):
