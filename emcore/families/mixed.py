@@ -110,6 +110,10 @@ class Mixed(States):
         )
 
     @property
+    def monotone(self) -> bool:  # type: ignore[override]
+        return self.family.monotone
+
+    @property
     def n_tied(self) -> int:
         return self.family.n_tied
 

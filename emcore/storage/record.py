@@ -18,7 +18,7 @@ TYPES: dict[str, Any] = {
 WHOLE = ("log_likelihood", "converged", "stop_reason", "n_iter", "n_e_steps", "history", "restarts")
 RESTART: dict[str, Any] = {
     "origin": str, "log_likelihood": NUMBER, "n_iter": int, "n_e_steps": int, "n_rows": int,
-    "fate": str,
+    "fate": str, "history": list,
 }  # fmt: skip
 
 
@@ -34,8 +34,12 @@ def describe(model: Any) -> dict[str, Any]:
 def attributes(record: Any) -> dict[str, Any]:
     found = {f"{name}_": value for name, value in _typed(record, TYPES).items()}
     if "restarts_" in found:
-        found["restarts_"] = [Restart(**_typed(one, RESTART)) for one in found["restarts_"]]
+        found["restarts_"] = [_restart(**_typed(one, RESTART)) for one in found["restarts_"]]
     return found
+
+
+def _restart(history: list[Any], **fields: Any) -> Restart:
+    return Restart(**fields, history=tuple(expect(value, NUMBER, "history") for value in history))
 
 
 def _typed(section: Any, types: dict[str, Any]) -> dict[str, Any]:
@@ -43,6 +47,6 @@ def _typed(section: Any, types: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
