@@ -145,3 +145,15 @@ def test_what_the_ties_rule_out_and_what_they_leave():
         held.set_params(fixed={"covariances": {0: 0.3}}).fit(X)
     with pytest.raises(ValueError, match="covariance_type must be"):
         BayesianGaussianMixture(covariance_type="VEV").fit(X)
+
+
+@each_tied
+@pytest.mark.parametrize("family", [F.Gaussian, F.StudentT])
+@pytest.mark.filterwarnings("ignore:.*linear combination")
+def test_a_column_that_is_the_sum_of_two_others(name, family):
+    X = random_mixture(200, 2, 2, "full", distance=8.0)[0]
+    plain = GaussianMixture(2, random_state=0).fit(X)
+    X = np.column_stack([X, X.sum(axis=1)])
+    model = Mixture(family(name), 2, n_init=2, random_state=0).fit(X)
+    assert model.converged_
+    assert abs(np.mean(model.predict(X) == plain.predict(X[:, :2])) - 0.5) > 0.47

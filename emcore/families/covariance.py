@@ -123,9 +123,12 @@ class Structure(ABC):
         covariances: np.ndarray,
         counts: np.ndarray,
         near: np.ndarray,
-        floor: np.ndarray | None,
+        span: np.ndarray | None,
     ) -> np.ndarray:
-        """The likeliest of this structure, from those of `free`. It may search from `near`."""
+        """The likeliest of this structure, from those of `free`. It may search from `near`.
+
+        With `span`, only the directions of its orthonormal columns are tied.
+        """
         return covariances
 
     def invert(self, values: np.ndarray) -> np.ndarray:

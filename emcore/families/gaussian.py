@@ -13,11 +13,10 @@ from emcore.families.compiled import Compiled, shape_of
 from emcore.families.contract import Encoded, Held, Scales, Sums, Values
 from emcore.families.covariance import SPHERICAL, Factored, Structure, as_covariances
 from emcore.families.domains import REAL
-from emcore.families.floor import NEUTRAL
 from emcore.families.gaussian_prior import MeanPrior, SpreadPrior
 from emcore.families.gaussians import Gaussians
 from emcore.families.panels import side_by_side
-from emcore.families.patterns import find_any_structure
+from emcore.families.patterns import find_any_structure, span_of
 from emcore.families.reading import read_sides, standardized
 from emcore.families.spurious import columns_that_count, redundancy_notes, spurious
 
@@ -44,6 +43,8 @@ class Gaussian(Compiled):
     rounding = 1e-13
     #: The columns that make the data flat, if any do.
     redundant: np.ndarray | None = None
+    #: For a structure with ties, if the data is flat: the directions in which it is not.
+    span: np.ndarray | None = None
     centre: np.ndarray
     spreads: np.ndarray
 
@@ -76,11 +77,13 @@ class Gaussian(Compiled):
     def adapt(self, scales: Scales, n_components: int) -> Self:
         scales = scales.columns(0, self.d, self.columns)
         floor = scales.floor(self.structure, n_components)
-        floored = scales.whole(self.structure.free, floor).floored
+        whole = scales.whole(self.structure.free, floor)
+        floored = whole.floored
         family = self.using(
             floor=floor,
             flat=0,
             redundant=None,
+            span=None,
             notes=(),
             centre=scales.centre,
             spreads=scales.spreads,
@@ -93,8 +96,7 @@ class Gaussian(Compiled):
         return family.using(
             flat=int(floored[0]),
             redundant=scales.redundant(matrices),
-            # Where the floor holds all along, it undoes some of each tie.
-            monotone=self.monotone and not (self.n_tied and floored[0] > sum(floor == NEUTRAL)),
+            span=span_of(whole, floor) if self.n_tied else None,
             notes=redundancy_notes(scales, matrices),
         )
 
@@ -185,7 +187,7 @@ class Gaussian(Compiled):
         # With one volume for all, a component that is flat is stretched off the floor.
         means, free, divisors = self._free_estimate(counts, counts, stats, params)
         free, _, floored = self._factorize(free)
-        result = self.components(means, self.structure.tie(free, divisors, free, self.floor))
+        result = self.components(means, self.structure.tie(free, divisors, free, self.span))
         return result if floored is None else result._replace(floored=floored)
 
     update = maximize
@@ -200,7 +202,7 @@ class Gaussian(Compiled):
         if "V" in self.structure.name[:2]:
             # These divide by each component's own variances.
             covariances = self._factorize(covariances).covariances
-        return means, self.structure.tie(covariances, divisors, current.covariances, self.floor)
+        return means, self.structure.tie(covariances, divisors, current.covariances, self.span)
 
     def _free_estimate(
         self, counts: np.ndarray, divisors: np.ndarray, stats: Sums, current: Gaussians
@@ -237,7 +239,7 @@ class Gaussian(Compiled):
             if near.floored is None and self.structure.clear_factors(covariances, None, 1) is None:
                 return None
             even = np.ones(len(means))
-            covariances = self.structure.tie(covariances, even, near.covariances, self.floor)
+            covariances = self.structure.tie(covariances, even, near.covariances, self.span)
         # Only EM itself may take a component to the floor: a long step that lands there has
         # overshot, and the spike that it makes would never widen again.
         if near.floored is None:

@@ -64,7 +64,6 @@ class LinearRegression(Regression):
             normal=normal,
             coarse=n_components < distinct < 0.9 * len(own.sample),
             flat=normal.flat,
-            monotone=normal.monotone,
         )
 
     def infer(self, values: Mapping[str, Any]) -> Self:

@@ -110,10 +110,6 @@ class Mixed(States):
         )
 
     @property
-    def monotone(self) -> bool:  # type: ignore[override]
-        return self.family.monotone
-
-    @property
     def n_tied(self) -> int:
         return self.family.n_tied
 

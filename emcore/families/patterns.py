@@ -15,6 +15,7 @@ from emcore.checks import check_setting
 from emcore.families.covariance import (
     DIAGONAL,
     FULL,
+    NEAR,
     SPHERICAL,
     STRUCTURES,
     TIED,
@@ -22,7 +23,7 @@ from emcore.families.covariance import (
     Structure,
     Variances,
 )
-from emcore.families.floor import NEUTRAL
+from emcore.families.gaussians import Gaussians
 
 #: In mclust's order, which runs from the fewest parameters to the most, roughly.
 MCLUST = (
@@ -48,16 +49,18 @@ class Pattern(Structure):
         covariances: np.ndarray,
         counts: np.ndarray,
         near: np.ndarray,
-        floor: np.ndarray | None,
+        span: np.ndarray | None,
     ) -> np.ndarray:
-        if floor is None or self.name == "EII" or NEUTRAL not in floor.tolist():
+        if span is None or self.name == "EII":
             return self._tie(covariances, counts, near)
-        # A constant column has no say in the others' volumes and shapes.
-        varies, tied = np.flatnonzero(floor != NEUTRAL), covariances.copy()
-        at = np.ix_(np.arange(len(counts)), *[varies] * (covariances.ndim - 1))
-        if len(varies):
-            tied[at] = self._tie(covariances[at], counts, near[at])
-        return tied
+        if not span.size:
+            return covariances
+        if not self.matrices:
+            own = covariances @ span
+            return covariances + (self._tie(own, counts, own) - own) @ span.T
+        own, near = span.T @ covariances @ span, span.T @ near @ span
+        change = span @ (self._tie(own, counts, near) - own) @ span.T
+        return covariances + (change + change.swapaxes(1, 2)) / 2
 
     def _tie(self, covariances: np.ndarray, counts: np.ndarray, near: np.ndarray) -> np.ndarray:
         axes = None
@@ -78,6 +81,19 @@ class TiedVariances(Pattern, Variances):
 @dataclass(frozen=True)
 class TiedMatrices(Pattern, Matrices):
     pass
+
+
+def span_of(whole: Gaussians, floor: np.ndarray) -> np.ndarray:
+    """The directions in which one component for all the data is clear of the floor.
+
+    In the others every component is at the floor, which must have no say in volumes and shapes.
+    """
+    (covariance,), unit = whole.covariances, np.sqrt(floor)
+    if not whole.structure.matrices:
+        return np.eye(len(floor))[:, covariance > NEAR * floor]
+    values, vectors = np.linalg.eigh(covariance / np.outer(unit, unit))
+    flat = vectors[:, values < NEAR] / unit[:, None]
+    return np.linalg.qr(flat, "complete")[0][:, flat.shape[1] :]
 
 
 def _principal_axes(matrices: np.ndarray) -> np.ndarray:

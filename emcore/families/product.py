@@ -120,7 +120,6 @@ class Product(Family):
         return family.using(
             parts=parts,
             flat=sum(one.flat for one in own),
-            monotone=all(one.monotone for one in own),
             notes=[note for one in own for note in one.notes],
             has_outliers=any(one.has_outliers for one in own),
             overshoots=any(one.overshoots for one in own),

@@ -46,9 +46,7 @@ class StudentT(Compiled):
 
     def adapt(self, scales: Scales, n_components: int) -> Self:
         normal = self.normal.adapt(scales, n_components)
-        return self.using(
-            normal=normal, flat=normal.flat, notes=normal.notes, monotone=normal.monotone
-        )
+        return self.using(normal=normal, flat=normal.flat, notes=normal.notes)
 
     @property
     def _dimensions(self) -> np.ndarray:

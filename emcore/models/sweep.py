@@ -168,7 +168,7 @@ class Sweep:
             covariances = structure.pool(covariances) / (
                 1 if structure.free == DIAGONAL else family.d
             )
-        covariances = structure.tie(covariances, weights, covariances, family.floor)
+        covariances = structure.tie(covariances, weights, covariances, family.span)
         return model.assemble(weights, parts.means, covariances)
 
     def _enter(

@@ -47,6 +47,6 @@ def _typed(section: Any, types: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if type(value) in (list, tuple):
         return [_plain(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value
