@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import random_mixture, same_partition, unconverged
+from helpers import blobs, random_mixture, same_partition, unconverged
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_iris
@@ -151,9 +151,10 @@ def test_what_the_ties_rule_out_and_what_they_leave():
 @pytest.mark.parametrize("family", [F.Gaussian, F.StudentT])
 @pytest.mark.filterwarnings("ignore:.*linear combination")
 def test_a_column_that_is_the_sum_of_two_others(name, family):
-    X = random_mixture(200, 2, 2, "full", distance=8.0)[0]
+    X = blobs(200)[0]
     plain = GaussianMixture(2, random_state=0).fit(X)
     X = np.column_stack([X, X.sum(axis=1)])
     model = Mixture(family(name), 2, n_init=2, random_state=0).fit(X)
     assert model.converged_
+    assert not model.degenerate_.any()
     assert abs(np.mean(model.predict(X) == plain.predict(X[:, :2])) - 0.5) > 0.47

@@ -77,7 +77,7 @@ class Gaussian(Compiled):
     def adapt(self, scales: Scales, n_components: int) -> Self:
         scales = scales.columns(0, self.d, self.columns)
         floor = scales.floor(self.structure, n_components)
-        whole = scales.whole(self.structure.free, floor)
+        whole = scales.whole(self.structure, floor)
         floored = whole.floored
         family = self.using(
             floor=floor,

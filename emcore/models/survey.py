@@ -126,6 +126,7 @@ class Survey:
 
     def whole(self, structure: Structure, floor: np.ndarray | None) -> Gaussians:
         """One Gaussian for all rows, with the fit's own floor or else one that any fit can use."""
+        structure = structure.free
         key = structure, None if floor is None else floor.tobytes()
         if key not in self._wholes:
             family = Gaussian(structure).using(
