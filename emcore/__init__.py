@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from emcore.estimators.hmm import HMM
     from emcore.estimators.mixture import Mixture
     from emcore.estimators.run_em import run_em
+    from emcore.report.ratio_test import likelihood_ratio_test
     from emcore.report.selection import select
+    from emcore.report.uncertainty.errors import standard_errors
     from emcore.storage import ModelFileError, load, save
 
 # Loaded on first use, so that `import emcore` does not wait for scikit-learn.
@@ -26,10 +28,12 @@ _HOMES = {
     "Mixture": "emcore.estimators.mixture",
     "ModelFileError": "emcore.storage",
     "load": "emcore.storage",
+    "likelihood_ratio_test": "emcore.report.ratio_test",
     "run_em": "emcore.estimators.run_em",
     "save": "emcore.storage",
     "select": "emcore.report.selection",
     "show_config": "emcore.config",
+    "standard_errors": "emcore.report.uncertainty.errors",
 }
 
 __all__ = [
@@ -42,12 +46,14 @@ __all__ = [
     "backend",
     "families",
     "hmm",
+    "likelihood_ratio_test",
     "load",
     "plot",
     "run_em",
     "save",
     "select",
     "show_config",
+    "standard_errors",
     "testing",
 ]
 __version__: str = _native.cpu.VERSION

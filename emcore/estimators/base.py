@@ -11,6 +11,7 @@ from emcore.em.stopping import Stopping
 from emcore.estimators import constraints, filling, inputs
 from emcore.estimators.core import MixtureCore, total_log_likelihood
 from emcore.estimators.diagnostics import concerns
+from emcore.estimators.uncertain import Uncertain
 from emcore.execute.memory import MemoryRows
 from emcore.families.base import Family
 from emcore.families.contract import Values
@@ -31,7 +32,7 @@ class Bound(NamedTuple):
     gap: float
 
 
-class BaseMixture(MixtureCore):
+class BaseMixture(Uncertain, MixtureCore):
     """In each method, `y` is for regression families, and `per_row` is `trials=` or `censored=`."""
 
     algorithm: str

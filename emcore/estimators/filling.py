@@ -44,16 +44,16 @@ def impute(
             ordered = filled[:, np.argsort(at)]
             return ordered[:, 0] if target.flat else ordered
         target = target.select([target.labels[j] for j in sorted(at)])
-        return _replaced(target, dict(zip(np.argsort(np.argsort(at)), filled.T, strict=True)))
+        return replaced(target, dict(zip(np.argsort(np.argsort(at)), filled.T, strict=True)))
     labelled = [] if family.numeric.all() else family.decode(np.nan_to_num(filled))
     columns = {
         at[j]: filled[:, j] if family.numeric[j] else labelled[j]
         for j in np.flatnonzero(gaps.any(axis=0))
     }
-    return _replaced(target, columns, [at[j] for j in np.flatnonzero(~family.numeric)])
+    return replaced(target, columns, [at[j] for j in np.flatnonzero(~family.numeric)])
 
 
-def _replaced(table: Table, columns: Mapping[int, np.ndarray], labels: Any = ()) -> Any:
+def replaced(table: Table, columns: Mapping[int, np.ndarray], labels: Any = ()) -> Any:
     """A copy of the source with some columns replaced. Those of `labels` keep their type."""
     source = table.source
     if not table.named:

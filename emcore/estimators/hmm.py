@@ -16,6 +16,7 @@ from emcore.estimators.chain_reading import Reading, naming_the_row
 from emcore.estimators.diagnostics import chain_concerns
 from emcore.estimators.driven import Driven
 from emcore.estimators.schema import Schema
+from emcore.estimators.uncertain import Uncertain
 from emcore.families.base import Family
 from emcore.families.categorical import Categorical
 from emcore.models.fitting import Problem
@@ -24,7 +25,7 @@ from emcore.models.mixture import Mixture
 from emcore.models.survey import Survey
 
 
-class HMM(ChainCore, Driven):
+class HMM(Uncertain, ChainCore, Driven):
     """A hidden Markov model whose states emit from one of `emcore.families`, or from your own.
 
     Parameters

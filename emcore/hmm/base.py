@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from emcore.checks import check_setting
+from emcore.estimators.uncertain import Uncertain
 from emcore.families.base import Family
 from emcore.families.contract import Values
 from emcore.hmm.engine import Fitter
@@ -30,7 +31,7 @@ RECORD = (
 log = logging.getLogger("emcore.hmm")
 
 
-class BaseHMM(Prediction):
+class BaseHMM(Uncertain, Prediction):
     startprob_prior: Any
     transmat_prior: Any
     n_iter: int | str
@@ -84,11 +85,7 @@ class BaseHMM(Prediction):
         n_features = self._features_of(table)
         family = self._family(n_features)
         assigned = {c: self._read(c, family) for c in self._slots if self._continues(c)}
-        family, prior = self._prior(family, n_features, assigned)
-        for letter, name in ("s", "startprob_prior"), ("t", "transmat_prior"):
-            concentrations = self._setting(name, self._law_shape(letter, self._states()), 0)
-            if (concentrations != 1).any():
-                prior[MOVES[letter].name] = concentrations
+        family, prior = self._whole_prior(family, n_features, assigned)
         facts = self._facts_of(table)
         for attribute in self._overwritten():
             text = "%s was assigned, but will be overwritten: its letter is in init_params."
@@ -119,6 +116,36 @@ class BaseHMM(Prediction):
     def _prior(self, family: Family, d: int, assigned: Values) -> tuple[Family, dict[str, Any]]:
         """The family to fit, and its part of `prior=`. `assigned` is by letter."""
         raise NotImplementedError
+
+    def _whole_prior(
+        self, family: Family, d: int, assigned: Values
+    ) -> tuple[Family, dict[str, Any]]:
+        family, prior = self._prior(family, d, assigned)
+        for letter, name in ("s", "startprob_prior"), ("t", "transmat_prior"):
+            concentrations = self._setting(name, self._law_shape(letter, self._states()), 0)
+            if (concentrations != 1).any():
+                prior[MOVES[letter].name] = concentrations
+        return family, prior
+
+    def _as_hmm(self, X: Any) -> tuple[Fitter, Any]:
+        """The same model, with its priors and what it holds; and `X` as that takes it."""
+        self._check_settings()
+        family, values = self._check()
+        start = {letter: values[slot.name] for letter, slot in self._slots.items()}
+        assigned = {letter: value for letter, value in start.items() if self._continues(letter)}
+        family, prior = self._whole_prior(family, self.n_features, assigned)
+        model = self._fitter(family, prior, start, self.n_iter)
+        model._publish(family, values, None)
+        return model, as_rows(X)
+
+    def _as_attributes(self, index: Values) -> Values:
+        """The places of `emcore.HMM`'s parameters, under this class's names and in its shapes."""
+        shown = {}
+        for letter, slot in self._slots.items():
+            at = index[slot.name]
+            shape = self._law_shape(letter, at.shape[-1]) if slot.is_law else at.shape
+            shown[slot.attribute[:-1]] = at.reshape(shape)
+        return shown
 
     def _check_settings(self) -> None:
         self._check_choices()

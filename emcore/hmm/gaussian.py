@@ -142,6 +142,12 @@ class GaussianHMM(Normal):
     def _stored(self, letter: str) -> Any:
         return vars(self).get("_covars_") if letter == "c" else super()._stored(letter)
 
+    def _as_attributes(self, index: Values) -> Values:
+        """The zeros that fill out a diagonal matrix have the place -1."""
+        shape = self._states(), self.n_features
+        matrices = covars.expanded(index["covariances"] + 1, self._structure, *shape)
+        return super()._as_attributes(index) | {"covars": matrices.astype(np.intp) - 1}
+
     def _family(self, n_features: int) -> Family:
         return Gaussian(self.covariance_type).with_columns(n_features)
 

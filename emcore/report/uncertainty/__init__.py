@@ -1,0 +1,1 @@
+"""Standard errors and intervals of a fitted model's parameters."""
