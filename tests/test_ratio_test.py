@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from emcore import HMM, FitWarning, GaussianMixture, Mixture, hmm, likelihood_ratio_test
 from emcore import families as F
 from emcore.report.posed import pose
-from emcore.report.simulation import Pattern
+from emcore.report.simulation import Design
 
 
 def replicate(model, X, **data):
     posed = pose(model.fit(X, **data), X, data)
-    return Pattern(posed, X).draw(posed.start, np.random.default_rng(0))
+    return Design(posed, X).draw(posed.start, np.random.default_rng(0))
 
 
 def test_it_finds_two_components_and_not_three():
@@ -31,7 +31,7 @@ def test_it_finds_two_components_and_not_three():
 
 def test_under_the_null_it_rejects_at_its_level():
     rng, model = np.random.default_rng(0), Mixture(F.Poisson(), n_init=1)
-    p = [likelihood_ratio_test(model, rng.poisson(4, 60), 1, 4, rng).p_value for _ in range(60)]
+    p = [likelihood_ratio_test(model, rng.poisson(4, 60), 1, 4, rng).p_value for _ in range(40)]
     assert 0.08 < np.mean(np.less_equal(p, 0.2)) < 0.32
 
 

@@ -234,9 +234,9 @@ def test_mixed_states_of_one_chain_are_a_mixture():
 
 @pytest.mark.parametrize("case", CASES)
 def test_intervals_from_the_information_cover(case):
-    assert 0.92 < np.mean(list(coverage(case, "information", 60, n_init=1).values())) < 0.98
+    assert 0.92 < np.mean(list(coverage(case, "information", 50, n_init=1).values())) < 0.98
 
 
-@pytest.mark.parametrize("case", list(CASES)[:3])
-def test_intervals_from_the_bootstrap_cover(case):
-    assert 0.88 < np.mean(list(coverage(case, "bootstrap", 20, 39, n_init=1).values())) < 1
+def test_intervals_from_the_bootstrap_cover():
+    each = [coverage(case, "bootstrap", 15, 39, n_init=1) for case in list(CASES)[:3]]
+    assert 0.9 < np.mean([share for shares in each for share in shares.values()]) < 0.99

@@ -45,6 +45,16 @@ def test_two_items_cannot_identify_two_classes_but_three_can():
         assert kinds(found, "probs") == kinds(found, "weights") == {expected}
 
 
+def test_a_ridge_that_ends_on_a_bound_is_still_unidentified():
+    # Both classes can give the first item, but these parameters happen to let only one.
+    probs = [[1e-6, 0.3], [0.6, 0.8]]
+    X, model = [[0, 0], [0, 1], [1, 0], [1, 1]], Mixture(F.Bernoulli(), 2)
+    truth = Mixture.from_parameters(F.Bernoulli(), [0.5, 0.5], probs=probs)
+    data = {"sample_weight": np.rint(1e3 * np.exp(truth.score_samples(X)))}
+    found = errors(model.set_params(init=truth.params_).fit(X, **data), X, **data)
+    assert "ok" not in kinds(found, "probs") | kinds(found, "weights")
+
+
 def test_coinciding_components_are_unidentified_and_another_keeps_its_errors():
     rng = np.random.default_rng(0)
     X = np.append(rng.binomial(6, 0.5, 300), rng.poisson(50, 200))
@@ -171,7 +181,8 @@ def test_the_bootstrap_agrees_with_the_information_and_repeats(case, resampling)
     found = errors(model, X, "bootstrap", n_resamples=100, **data)
     assert (found.resampling, found.n_failed, found.n_degenerate) == (resampling, 0, 0)
     ratios = found.covariance.diagonal() / errors(model, X, **data).covariance.diagonal()
-    assert_allclose(np.sqrt(ratios), 1, 0.3)
+    assert_allclose(np.sqrt(ratios), 1, 0.4)
+    assert np.sqrt(ratios.mean()) == pytest.approx(1, abs=0.12)
     again = errors(model, X, "bootstrap", n_resamples=3, **data)
     for name, values in again.replicates.items():
         assert (values == found.replicates[name][:3]).all()

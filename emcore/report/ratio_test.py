@@ -11,9 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from emcore.checks import check_setting
 from emcore.estimators.diagnostics import FitWarning
-from emcore.estimators.inputs import as_generator
 from emcore.report.posed import check_kind, pose
-from emcore.report.simulation import Pattern
+from emcore.report.simulation import Design, own_stream
 
 #: Statistics that differ by less than this are ties, since each fit stops a little short.
 TIE = 1e-3
@@ -96,7 +95,7 @@ def likelihood_ratio_test(
             raise ValueError(f"{name} cannot start both {K} and {K + 1} components. Leave it out.")
     if "labels" in data:
         raise ValueError("Known labels settle which components exist. Test without labels=.")
-    rng = as_generator(estimator.random_state if random_state is None else random_state)
+    rng = own_stream(estimator, random_state)
 
     def fit(K: int, X: Any, data: dict[str, Any]) -> Any:
         seed = int(rng.integers(2**31))
@@ -123,14 +122,14 @@ def likelihood_ratio_test(
     posed = pose(null, X, data)
     if posed.survey.row_weight != 1:
         raise ValueError("The test needs sample_weight to be counts: whole numbers.")
-    pattern, statistics, failures = Pattern(posed, X), [], []
+    design, statistics, failures = Design(posed, X), [], []
     with warnings.catch_warnings():
         # The result tells of degenerate fits, and the null's fit has told of the data.
         warnings.simplefilter("ignore", FitWarning)
         alternative = larger(X, data)
         warnings.simplefilter("ignore", ConvergenceWarning)
         for _ in range(n_resamples):
-            drawn = pattern.draw(posed.start, rng)
+            drawn = design.draw(posed.start, rng)
             try:
                 statistics.append(_statistic(smaller(*drawn), larger(*drawn)))
             except ValueError as error:

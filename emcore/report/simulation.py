@@ -6,6 +6,7 @@ import numpy as np
 
 from emcore import _native
 from emcore.estimators.filling import replaced
+from emcore.estimators.inputs import as_generator
 from emcore.execute.sequences import Sequences
 from emcore.families.base import Family
 from emcore.families.contract import Values
@@ -18,7 +19,13 @@ from emcore.table import Table, find_columns
 MAX_ROWS, MAX_SPARSE_CELLS = 20_000_000, 50_000_000
 
 
-class Pattern:
+def own_stream(estimator: Any, random_state: Any) -> np.random.Generator:
+    """Not the seed's own stream: that may have made the data, and resamples would echo it."""
+    rng = as_generator(estimator.random_state if random_state is None else random_state)
+    return np.random.default_rng(rng.integers(2**63, size=2))
+
+
+class Design:
     """What a replicate keeps: the gaps, predictors, trials, lengths, and places of the labels.
 
     A row or sequence whose weight is a count stands for that many, and each is drawn apart.

@@ -12,7 +12,7 @@ from emcore.em.stopping import CONVERGED, MAX_ITER, Stopping
 from emcore.execute.sequences import Sequences
 from emcore.models.hmm.model import HiddenMarkov
 from emcore.report.posed import Posed, pose
-from emcore.report.simulation import Pattern
+from emcore.report.simulation import Design
 from emcore.report.uncertainty.chart import Chart
 
 #: With fewer sequences than this, resampling them would understate the spread.
@@ -47,8 +47,8 @@ def resampler(estimator: Any, X: Any, posed: Posed) -> tuple[str, Resampler]:
         return "rows", reweighted
     if times.sum() >= MANY_SEQUENCES:
         return "sequences", reweighted
-    pattern = Pattern(posed, X)
-    return "parametric", lambda values, rng: pose(estimator, *pattern.draw(values, rng))
+    design = Design(posed, X)
+    return "parametric", lambda values, rng: pose(estimator, *design.draw(values, rng))
 
 
 def refit(chart: Chart, resample: Resampler, count: int, rng: np.random.Generator) -> Refits:

@@ -25,7 +25,7 @@ def untied(posed: Posed) -> Posed:
         normal = normal_of(family)
         if normal is None:
             return family
-        free = normal.using(structure=getattr(normal.structure, "free", normal.structure))
+        free = normal.using(structure=normal.structure.free)
         return free if normal is family else family.using(normal=free)
 
     return posed.with_family(with_leaves(posed.family, untie))

@@ -13,8 +13,8 @@ from emcore.em.protocols import Collapse
 from emcore.em.stopping import CONVERGED, Stopping
 from emcore.estimators.blas import one_blas_thread
 from emcore.estimators.diagnostics import FitWarning
-from emcore.estimators.inputs import as_generator
 from emcore.report.posed import Posed, pose
+from emcore.report.simulation import own_stream
 from emcore.report.uncertainty import bootstrap
 from emcore.report.uncertainty.chart import Chart, untied
 from emcore.report.uncertainty.directions import LOG, LOGIT
@@ -64,7 +64,7 @@ def standard_errors(
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")
     check_setting("n_resamples", n_resamples, Integral, 2)
     posed = pose(model, X, data)
-    rng = as_generator(model.random_state if random_state is None else random_state)
+    rng = own_stream(model, random_state)
     _check_model(model, posed)
     resampling, resample = None, None
     if method == "bootstrap":
@@ -93,6 +93,8 @@ def standard_errors(
             doubts.append(f"{lost} The others may understate the spread.")
         elif n_failed + n_degenerate:
             notes.append(f"{lost} They are left out.")
+        if (len(thetas) + 1) * (1 - level) < 1.999:
+            notes.append("The refits are too few for this level, so the intervals are too short.")
         root = (thetas - thetas.mean(axis=0)).T / np.sqrt(len(thetas) - 1)
         # Of B refits, the one of rank (B + 1) q has the share q below it on average.
         ends = np.quantile(thetas, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")

@@ -12,6 +12,8 @@ OK, FIXED, BOUNDARY, UNIDENTIFIED = "ok", "fixed", "boundary", "unidentified"
 LEAST_INFORMATION = 1e-3
 #: Only an entry this near a bound can be taken to lie on it.
 NEAR_BOUND = 1e-3
+#: If the objective falls more slowly than this away from a bound, nothing holds an entry there.
+LEAST_PRESSURE = 0.01
 
 
 class Information(NamedTuple):
@@ -48,6 +50,14 @@ def analyse(chart: Chart) -> Information:
 
     status = np.full(len(chart.theta), OK, "U12")
     status[unseen > 0.1 * np.square(root).sum(axis=1)] = UNIDENTIFIED
+    loose = ~kept & (np.abs(gradient) < LEAST_PRESSURE * distances)
+    if loose.any():
+        # A ridge may end on a bound, and holding that entry pins others that the data does not.
+        each = (_entries_of(chart, own) for own in np.eye(len(chart.witnesses.weights), dtype=bool))
+        vague = [marks for marks in each if (status[marks] == UNIDENTIFIED).any()]
+        if any(marks[chart.edges[loose]].any() for marks in vague):
+            status[np.any(vague, axis=0)] = UNIDENTIFIED
+    # Where components coincide the information may look regular, yet any one could vanish.
     twins = chart.witnesses.twins() & (chart.posed.rows.labels is None)
     status[_entries_of(chart, twins)] = UNIDENTIFIED
     status[entries.boundary | ~basis.any(axis=0)] = BOUNDARY
@@ -57,7 +67,7 @@ def analyse(chart: Chart) -> Information:
 
 
 def _entries_of(chart: Chart, components: np.ndarray) -> np.ndarray:
-    """Where components coincide the information may look regular, yet any one could vanish."""
+    """Those that belong to the marked components, with their weights and moves."""
     family, marks = chart.posed.family, np.zeros(len(chart.theta), bool)
     for name, at in chart.entries.index.items():
         if not (name in family.shapes(1) and family.is_shared(name)):
