@@ -20,8 +20,8 @@ $(VENV)/.extra-%: $(VENV)/.base
 	$(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev --editable '.[$*]'
 	touch $@
 
-demo: setup
-	$(BIN)/python examples/demo.py
+demo: $(VENV)/.extra-all
+	$(BIN)/emcore fit examples/faithful.csv -k 1-9 --plot build/faithful.png
 
 test: $(VENV)/.extra-test
 	$(BIN)/pytest $(ARGS)
