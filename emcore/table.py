@@ -263,9 +263,25 @@ def _checked_frame(frame: nw.DataFrame[Any], title: str) -> Any:
                 f"{title} has {kind} in column {name!r}. Drop the column or convert it to numbers."
             )
     if not loose:
-        return frame.to_native()
+        return (
+            _from_arrow(frame.to_native())
+            if frame.implementation.is_pyarrow()
+            else frame.to_native()
+        )
     columns = [frame.get_column(name) for name in frame.columns]
     return np.hstack([_checked_cells(c.to_numpy()[:, None], title, [c.name]) for c in columns])
+
+
+def _from_arrow(table: Any) -> Any:
+    """In one copy. Its own conversion takes three, and ten times as long."""
+    columns = [[part.to_numpy(zero_copy_only=False) for part in c.chunks] for c in table.columns]
+    dtypes = {part.dtype for parts in columns for part in parts}
+    if not dtypes or any(dtype.kind not in "iuf" for dtype in dtypes):
+        return table
+    X = np.empty(table.shape, np.result_type(*dtypes), order="F")
+    for j, parts in enumerate(columns):
+        np.concatenate(parts, out=X[:, j])
+    return X
 
 
 def _checked_cells(X: np.ndarray, title: str, names: Sequence[object] | None) -> np.ndarray:

@@ -214,3 +214,12 @@ def test_inputs_are_neither_changed_nor_kept(kind):
     model.set_params(max_iter="auto").fit(data, sample_weight=weights)
     for a, b in zip(given, before, strict=True):
         np.testing.assert_array_equal(a, b)
+
+
+def test_an_arrow_table_in_chunks_with_nulls():
+    pa = pytest.importorskip("pyarrow")
+    table = pa.table({"a": pa.chunked_array([[1, None], [3]]), "b": [0.5, 1.5, 4.0]})
+    model = GaussianMixture.from_parameters([1], [[0, 0]], [np.eye(2)])
+    model.feature_names_in_ = np.array(["a", "b"], object)
+    expected = -0.5 * np.array([1.25, 2.25, 25]) - np.log(2 * np.pi) * np.array([1, 0.5, 1])
+    np.testing.assert_allclose(model.score_samples(table), expected)

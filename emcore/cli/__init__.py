@@ -4,6 +4,7 @@ A command is an entry in `arguments.COMMANDS`, and a module of the same name her
 `run(args)`. That module is imported only to run it, so that `--help` answers at once.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -19,8 +20,11 @@ EXTRAS = {"duckdb": "cli", "pyarrow": "cli", "matplotlib": "plot"}
 def script() -> None:
     """The program."""
     interrupts.listen()
+    # The collector would spend a fifth of a short run on what the imports create.
+    gc.set_threshold(200_000)
     if (status := main()) == INTERRUPTED:
         interrupts.die()
+    gc.freeze()
     sys.exit(status)
 
 

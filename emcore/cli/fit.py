@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
         if picture not in PICTURES:
             raise ValueError(f"--plot needs a name that ends in .{' or .'.join(PICTURES)}.")
         import_module("matplotlib")
-    with open_sheet(args.file, args, flags=args.family == "bernoulli") as sheet, _importing():
+    with _importing(), open_sheet(args.file, args, flags=args.family == "bernoulli") as sheet:
         data = read_training(sheet, args)
 
     with reporting(data.rows.reword) as warned:

@@ -4,6 +4,7 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +62,8 @@ class Sheet:
         if source.separator and layout.names is None and header is None:
             say(f"{self.title} has no header, so its first row is data. If not, add --header.")
         self._start = layout.start
+        if layout.start and not source.may_have_underscores():
+            self.spelling = replace(spelling, underscores=False)
         self.named = layout.names is not None
         #: As the file has them, and as messages and models do.
         self.headings = layout.names or [f"column{j + 1}" for j in range(layout.width)]

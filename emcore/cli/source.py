@@ -64,7 +64,7 @@ class Source:
         self.spare = "NULL"
         self._connection = connect(folder, getattr(args, "threads", None))
         # Under this name it is no pattern and no URL, whatever it was called.
-        path = folder / "table"
+        self._path = path = folder / "table"
         encoding = args.encoding if kind in ("csv", "gz") else None
         self._place(name, path, encoding, kind == "gz")
         if not path.stat().st_size:
@@ -84,6 +84,14 @@ class Source:
         names = ", ".join(f"{column} AS r{j}" for j, column in enumerate(columns))
         end = f" LIMIT {limit:d}" if limit else ""
         return self._query(f"SELECT {names} FROM {self._relation}{end}", values)
+
+    def may_have_underscores(self) -> bool:
+        """Below the first line."""
+        if self._values.get("compression") != "none":
+            return True
+        with self._path.open("rb") as file:
+            file.seek(len(file.readline(1 << 20).partition(b"\r")[0]))
+            return any(b"_" in block for block in iter(lambda: file.read(1 << 20), b""))
 
     def _place(self, name: str, path: Path, encoding: str | None, zipped: bool) -> None:
         """A link to a plain file, and a copy of what can be read only once or is not UTF-8."""

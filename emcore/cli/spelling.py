@@ -26,6 +26,8 @@ class Spelling:
     thousands: str | None = None
     #: Whether true and false are numbers.
     flags: bool = False
+    #: Whether a cell may hold an underscore. Looking for one takes a third of the reading.
+    underscores: bool = True
 
     def __post_init__(self) -> None:
         if self.thousands == self.decimal:
@@ -59,8 +61,10 @@ class Spelling:
         if self.decimal == ",":
             # A point becomes a comma and so spoils the number: 1.234 may well be a thousand.
             digits = f"translate({digits}, ',.', '.,')"
-        # DuckDB would read the id 1_2 as twelve.
-        value = f"if(contains({column}, '_'), NULL, try_cast({digits} AS DOUBLE))"
+        value = f"try_cast({digits} AS DOUBLE)"
+        if self.underscores:
+            # DuckDB would read the id 1_2 as twelve.
+            value = f"if(contains({column}, '_'), NULL, {value})"
         flags = f"ELSE try_cast(trim({column}) AS BOOLEAN)::DOUBLE" if self.flags else ""
         rest = f"CASE WHEN {self._is_missing(column)} THEN 'nan'::DOUBLE {flags} END"
         return f"coalesce({self._uncoded(value)}, {rest})"
