@@ -118,6 +118,16 @@ class Structure(ABC):
         """The one that stores its covariances in the same way, and does not tie them."""
         return self
 
+    @property
+    def needs_floor_first(self) -> bool:
+        """Whether `tie` divides by each component's own variances."""
+        return False
+
+    @property
+    def hides_flatness(self) -> bool:
+        """Whether `tie` stretches a component that is flat off the floor."""
+        return False
+
     def tie(
         self,
         covariances: np.ndarray,

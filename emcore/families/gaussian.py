@@ -182,9 +182,8 @@ class Gaussian(Compiled):
     def maximize(self, counts: np.ndarray, stats: Sums, params: Gaussians) -> Gaussians:
         """The statistics are moments about the current means, since raw ones lose everything to
         a large offset. The second has the shape of the covariances."""
-        if self.structure.name not in ("EVI", "EVV") or self.held:
+        if not self.structure.hides_flatness or self.held:
             return self.components(*self.estimate(counts, counts, stats, params))
-        # With one volume for all, a component that is flat is stretched off the floor.
         means, free, divisors = self._free_estimate(counts, counts, stats, params)
         free, _, floored = self._factorize(free)
         result = self.components(means, self.structure.tie(free, divisors, free, self.span))
@@ -199,8 +198,7 @@ class Gaussian(Compiled):
         means, covariances, divisors = self._free_estimate(counts, divisors, stats, current)
         if self.structure.free is self.structure:
             return means, covariances
-        if "V" in self.structure.name[:2]:
-            # These divide by each component's own variances.
+        if self.structure.needs_floor_first:
             covariances = self._factorize(covariances).covariances
         return means, self.structure.tie(covariances, divisors, current.covariances, self.span)
 

@@ -39,6 +39,14 @@ class Pattern(Structure):
     def free(self) -> Structure:
         return FULL if self.matrices else SPHERICAL if self.name[1] == "I" else DIAGONAL
 
+    @property
+    def needs_floor_first(self) -> bool:
+        return "V" in self.name[:2]
+
+    @property
+    def hides_flatness(self) -> bool:
+        return self.name in ("EVI", "EVV")
+
     def n_parameters(self, n_components: int, d: int) -> int:
         times = {"I": 0, "E": 1, "V": n_components}
         sizes = 1, d - 1, d * (d - 1) // 2
