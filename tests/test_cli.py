@@ -1,5 +1,6 @@
 """The commands give what the library does, and behave as programs in a shell should."""
 
+import gzip
 import os
 import sys
 
@@ -292,3 +293,55 @@ def test_warnings_are_one_line_each():
 def test_an_absent_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert fit("table.csv", "--plot", "a.png").refuses("matplotlib", '".[plot]"')
+
+
+@pytest.mark.parametrize("name", ["notes.csv", "notes.csv.gz"])
+def test_text_after_a_closing_quote_is_kept(geyser, folder, name):
+    notes = {'"Big" one': '"Big" one', '5" pipe': '5" pipe', '"a, ""b"""': 'a, "b"', "c": "c"}
+    text = "note,eruptions,waiting\n" + "".join(f"{note},3.6,79\n" for note in notes)
+    content = gzip.compress(text.encode()) if name.endswith(".gz") else text.encode()
+    (folder / name).write_bytes(content)
+    assert [row[0] for row in run("predict", geyser, name).rows()[1:]] == list(notes.values())
+    assert (folder / name).read_bytes() == content
+
+
+def test_parquet_keeps_its_names_zones_and_durations(geyser):
+    frame = pd.read_csv(FAITHFUL).assign(X=1, x=2)
+    frame["when"] = pd.date_range("2020-01-01", periods=len(frame), tz="Europe/Paris")
+    frame["since"] = frame["when"] - frame["when"][0]
+    frame.to_parquet("in.parquet")
+    assert run("predict", geyser, "in.parquet", "-o", "out.parquet").status == 0
+    pd.testing.assert_frame_equal(pd.read_parquet("out.parquet").iloc[:, :-1], frame)
+    assert run("predict", geyser, "in.parquet").rows()[0][:-1] == list(frame)
+
+
+def test_a_model_of_unnamed_columns_takes_named_ones_by_position(geyser):
+    np.save("plain.npy", pd.read_csv(FAITHFUL).to_numpy())
+    assert fit("plain.npy", "--save", "m").status == 0
+    assert run("predict", "m", FAITHFUL).rows() == run("predict", geyser, FAITHFUL).rows()
+
+
+def test_a_model_is_not_saved_over_another_table(folder):
+    before = (folder / "table.csv").read_bytes()
+    assert fit(FAITHFUL, "--save", "table.csv").refuses("--save", ".csv")
+    assert (folder / "table.csv").read_bytes() == before
+
+
+def test_the_meaning_of_a_censoring_column_is_told():
+    outcome = fit("table.csv", "--columns", "size", "--censored", "lost")
+    assert f"above the given one in {TABLE['lost'].sum()} rows, and below it in 0" in outcome.err
+
+
+def test_a_warning_of_ties_names_no_attribute():
+    pd.DataFrame({"a": KIND, "b": KIND, "c": TABLE["lost"]}).to_csv("tied.csv", index=False)
+    outcome = fit("tied.csv")
+    assert "tied values" in outcome.err
+    assert "degenerate_" not in outcome.err
+
+
+def test_an_imputed_duration_is_a_duration():
+    frame = pd.DataFrame({"wait": pd.to_timedelta([1, 5, None, 3], unit="s")})
+    frame.to_parquet("in.parquet")
+    assert fit("in.parquet", "--save", "m", k=1).status == 0
+    assert run("predict", "m", "in.parquet", "--impute", "-o", "out.parquet").status == 0
+    assert pd.read_parquet("out.parquet")["wait"][2] == pd.Timedelta(3, "s")

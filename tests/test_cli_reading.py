@@ -213,3 +213,33 @@ def test_choosing_columns(saved):
     assert report["columns"] == ["eruptions"]
     assert list(report["left_out"]) == ["id", "waiting"]
     assert fit(path, "--columns", "wait").refuses("'wait'", "id, eruptions, waiting")
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_decimal_commas_do_not_split_a_file_without_a_header(saved, separator):
+    rows = [f"{a:.3f}{separator}{b:.1f}".replace(".", ",") for a, b in FRAME.to_numpy()]
+    assert is_faithful(fit(saved(lines(*rows)), "--decimal", ","))
+
+
+def test_a_lone_column_of_decimal_commas_is_one_column(saved):
+    rows = [f"{a:.3f}".replace(".", ",") for a in FRAME["eruptions"]]
+    report = fit(saved(lines(*rows)), "--decimal", ",", k=1).json
+    assert np.ravel(report["parameters"]["means"]) == pytest.approx([FRAME["eruptions"].mean()])
+
+
+def test_a_stray_quote_far_down_does_not_swallow_rows(saved):
+    rows = [f"plain\t{i % 7}\t{i % 11}" for i in range(30_000)]
+    rows[29_000], rows[29_500] = '"open\t1\t2', '"Big" one\t1\t2'
+    assert fit(saved(lines("note\tx\ty", *rows))).refuses("Line 29,002", "not closed")
+
+
+def test_names_that_could_be_flags_are_a_header(saved):
+    rows = [f"{i % 2},{i % 3 // 2},{i % 5 // 3}" for i in range(30)]
+    report = fit(saved(lines("E,F,Y", *rows)), "--family", "bernoulli").json
+    assert (report["columns"], report["n_rows"]) == (["E", "F", "Y"], 30)
+
+
+def test_half_precision_is_read(tmp_path):
+    np.save(tmp_path / "half.npy", X := FRAME.to_numpy(np.float16))
+    expected = GaussianMixture(2, random_state=0).fit(X.astype(float)).log_likelihood_
+    assert fit(tmp_path / "half.npy").json["log_likelihood"] == pytest.approx(expected)

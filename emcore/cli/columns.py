@@ -108,7 +108,7 @@ def matched(sheet: Sheet, wanted: Sequence[Any], given: str | None) -> Mapping[A
     if given is not None:
         places: Sequence[int | None] = sheet.find_all(given, "--columns")
     elif all(isinstance(name, str) for name in wanted) and (
-        sheet.named or set(wanted) <= set(sheet.names)
+        (sheet.named and not _unnamed(wanted, sheet)) or set(wanted) <= set(sheet.names)
     ):
         places = [sheet.lookup(name) for name in wanted]
     else:
@@ -120,6 +120,13 @@ def matched(sheet: Sheet, wanted: Sequence[Any], given: str | None) -> Mapping[A
             "stand for the model's with --columns, in that order."
         )
     return dict(zip(wanted, places, strict=True))
+
+
+def _unnamed(wanted: Sequence[str], sheet: Sheet) -> bool:
+    """Whether they are only what `fit` calls the columns of a file that has no names."""
+    return all(
+        name == f"column{j + 1}" and sheet.lookup(name) is None for j, name in enumerate(wanted)
+    )
 
 
 def _texts(sheet: Sheet, column: pa.ChunkedArray, j: int) -> tuple[list[int], list[str]]:

@@ -17,11 +17,18 @@ from emcore.cli.sheet import open_sheet
 from emcore.cli.training import Training, read_training
 
 PICTURES = ("png", "pdf", "svg", "jpg", "jpeg")
+TABLES = (".csv", ".tsv", ".parquet", ".pq", ".npy", ".xls", ".xlsx")
 
 
 def run(args: Namespace) -> None:
     models.check_options(args)
     check_outputs({"--save": args.save, "--plot": args.plot}, args.file)
+    # As in `--save a.csv b.csv`, which would put a model in the place of data.
+    if (suffix := Path(args.save or "").suffix.lower()) in TABLES:
+        raise ValueError(
+            f"--save writes a model, not a {suffix} table. Give it a name such as model.emcore; "
+            "emcore predict writes the labelled rows."
+        )
     picture = Path(args.plot or "").suffix.lower().removeprefix(".")
     if args.plot:
         if picture not in PICTURES:

@@ -86,7 +86,13 @@ def _is_header(first: Row, below: Sequence[Row], title: str) -> bool:
         for cell, column in zip(first, columns, strict=True)
         if sum(c.is_number for c in column) > sum(c.is_word for c in column)
     ]
-    numbers = [(cell, column) for cell, column in over_numbers if cell.is_number]
+    # Where true and false are numbers, so are F and Y. Above digits, though, they are names.
+    numbers = [
+        (cell, column)
+        for cell, column in over_numbers
+        if cell.is_number
+        and not (cell.stripped.isalpha() and any(c.stripped in ("0", "1") for c in column))
+    ]
     words = [cell for cell, _ in over_numbers if cell.is_word]
     if not numbers:
         # A missing value such as NA is no name, but Na is.

@@ -94,4 +94,6 @@ def _filled(original: Any, gaps: Any, values: Any, decimal: str | None) -> Any:
         return pc.if_else(gaps, as_text(values, decimal), original)
     if pa.types.is_floating(original.type):
         return pc.if_else(gaps, values.cast(original.type), original)
+    if pa.types.is_duration(original.type):
+        return pc.if_else(gaps, pc.round(values).cast(pa.int64()).cast(original.type), original)
     return pc.if_else(gaps, values, original.cast(values.type))

@@ -15,7 +15,7 @@ WORDS = {
     r"\bsample_weight\b": "--weights",
     r"\bnoise=True\b": "--noise",
     r"\bn_(components|states)\b": "-k",
-    r"; see degenerate_": "",
+    r"; see degenerate_|, and they are marked in degenerate_": "",
     r"a noise component or Student-t .*Mixture": "--noise or --family student-t",
     r" Make it missing, or list it in .*": " If it should count as missing, name it with --na.",
 }

@@ -125,7 +125,8 @@ class Sheet:
         if oddities.any():
             self._report(oddities)
         parts = [{j: next(columns) for j in group} for group in (numbers, labels, originals)]
-        return Cells(parts[0], parts[1], parts[2], oddities == EMPTY)
+        stored = {j: self.source.as_stored(j, column) for j, column in parts[2].items()}
+        return Cells(parts[0], parts[1], stored, oddities == EMPTY)
 
     def texts(self, j: int, rows: Sequence[int]) -> list[str]:
         """Some cells of a column, for a message. The rows are in rising order."""

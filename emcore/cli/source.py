@@ -10,7 +10,9 @@ import shutil
 import sys
 import zlib
 from argparse import Namespace
-from io import TextIOWrapper
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase, TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ import numpy as np
 import pyarrow as pa
 
 from emcore import _native
+from emcore.cli.quotes import has_inner_quote, requoted
 
 FORMATS = {".gz": "gz", ".parquet": "parquet", ".pq": "parquet", ".npy": "npy"}
 UNREAD = (".xls", ".xlsx", ".ods", ".zip", ".bz2", ".xz", ".npz", ".json", ".jsonl", ".feather")
@@ -62,6 +65,8 @@ class Source:
         self.types: list[str] = []
         #: A column of the relation that no row should reach.
         self.spare = "NULL"
+        #: The types that DuckDB changes, by position.
+        self._stored: dict[int, pa.DataType] = {}
         self._connection = connect(folder, getattr(args, "threads", None))
         # Under this name it is no pattern and no URL, whatever it was called.
         self._path = path = folder / "table"
@@ -73,17 +78,22 @@ class Source:
         if kind == "npy":
             self._open_array(path)
         elif kind == "parquet":
-            self._open_typed("read_parquet($path, hive_partitioning=false)")
+            self._open_parquet()
         else:
             compression = "gzip" if kind == "gz" and not encoding else "none"
             self._values |= {"skip": args.skip, "compression": compression, "separator": args.sep}
-            self._open_text()
+            self._open_text(find_separator=not args.sep, commas=args.decimal == ",")
+            self._mend_quotes()
 
     def select(self, columns: list[str], values: dict[str, Any], limit: int = 0) -> pa.Table:
         """Some expressions of each row, in the file's order. `values` are their parameters."""
         names = ", ".join(f"{column} AS r{j}" for j, column in enumerate(columns))
         end = f" LIMIT {limit:d}" if limit else ""
         return self._query(f"SELECT {names} FROM {self._relation}{end}", values)
+
+    def as_stored(self, j: int, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        """A column with the type that the file gives it."""
+        return column.cast(self._stored[j]) if j in self._stored else column
 
     def may_have_underscores(self) -> bool:
         """Below the first line."""
@@ -116,12 +126,15 @@ class Source:
         except (UnicodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise ValueError(f"{self.title} cannot be read as {encoding}: {error}.") from None
 
-    def _open_text(self) -> None:
+    def _open_text(self, find_separator: bool, commas: bool) -> None:
+        """`commas` is whether numbers have decimal commas."""
         # The widest row gives the number of columns. It must not choose the separator, as decimal
         # commas would win, unless the first line has none to show.
         separator, width = self._sniffed("ignore_errors=true")
         if width > 1:
             self._values["separator"] = separator
+        if find_separator and commas and separator == ",":
+            self._values["separator"] = self._beside_decimal_commas() or self._values["separator"]
         separator, width = self._sniffed("null_padding=true")
         # Two more columns show a later row's trailing separator, and its surplus cells. Only a
         # cell that is absent is NULL. With one column, a blank line must count as an empty cell.
@@ -135,6 +148,36 @@ class Source:
         }
         self._relation = f"""read_csv($path, auto_detect=false, columns=$columns, delim=$separator,
             skip=$skip, null_padding=true, nullstr=$absent, parallel=$parallel, {AS_WRITTEN})"""
+
+    def _beside_decimal_commas(self) -> str | None:
+        """The separator, if the first line is numbers and so has no names to show it."""
+        with self._bytes() as file:
+            lines = file.read(1 << 20).decode("utf-8-sig", "replace").strip().splitlines()
+        first = "".join(lines[self._values["skip"] or 0 :][:1]).strip()
+        if mark := re.search(r"[;\t|]", first):
+            return mark[0] if re.search(r"\d,\d", first) and '"' not in first else None
+        return ";" if re.fullmatch(r"[-+]?\d+,\d+", first) else None
+
+    def _mend_quotes(self) -> None:
+        separator = self._values["separator"]
+        with self._bytes() as file:
+            if not has_inner_quote(file, separator):
+                return
+            file.seek(0)
+            text = requoted(file.read(), separator, self.title)
+        # It may be a link to the user's file, which must not be written through.
+        self._path.unlink()
+        self._path.write_bytes(text)
+        self._values["compression"] = "none"
+
+    @contextmanager
+    def _bytes(self) -> Iterator[BufferedIOBase]:
+        zipped = self._values["compression"] == "gzip"
+        try:
+            with gzip.open(self._path) if zipped else self._path.open("rb") as file:
+                yield file
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"{self.title} cannot be read: {error}.") from None
 
     def _sniffed(self, tolerance: str) -> tuple[str, int]:
         """The separator and the number of columns."""
@@ -153,12 +196,25 @@ class Source:
             columns = (
                 [array[name] for name in fields] if fields else array.reshape(len(array), -1).T
             )
-            native = [pa.array(c.astype(c.dtype.newbyteorder("="), copy=False)) for c in columns]
+            native = [pa.array(c.astype(_readable(c.dtype), copy=False)) for c in columns]
         except (ValueError, pa.ArrowException) as error:
             raise ValueError(f"{self.title} is not a table in NumPy's format: {error}") from None
         self._connection.register("cells", pa.table(native, [*map(str, range(len(native)))]))
         self._open_typed("cells")
         self.names = list(fields) if fields else None
+
+    def _open_parquet(self) -> None:
+        from pyarrow.parquet import read_schema
+
+        self._open_typed("read_parquet($path, hive_partitioning=false)")
+        # DuckDB renames an x beside an X, forgets time zones, and takes durations for integers.
+        schema = read_schema(self._path)
+        self.names = schema.names
+        self._stored = {
+            j: own
+            for j, own in enumerate(schema.types)
+            if pa.types.is_duration(own) or (pa.types.is_timestamp(own) and own.tz)
+        }
 
     def _open_typed(self, relation: str) -> None:
         schema = self._query(f"SELECT * FROM {relation} LIMIT 0").schema
@@ -192,6 +248,11 @@ class Source:
             )
         cause = error.partition("\n")[0].partition("Error: ")[2] or error.partition("\n")[0]
         return f"{self.title} cannot be read: {cause.replace(self._values['path'], self.title)}"
+
+
+def _readable(own: np.dtype) -> np.dtype:
+    """DuckDB has no half precision."""
+    return np.dtype(np.float32) if own.type is np.float16 else own.newbyteorder("=")
 
 
 def _kind(own: pa.DataType) -> str:

@@ -74,6 +74,14 @@ def read_training(sheet: Sheet, args: Namespace) -> Training:
         )
     if gaps := sum(map(columns.count_missing, X.columns)):
         say(f"Missing: {counted(gaps, 'cell')}.")
+    for name in names.get("censored", ()):
+        # A survival table's `event` means the opposite, and would be fitted without complaint.
+        marks = X[name].to_numpy()
+        say(
+            f"By {name}, the true value is above the given one in "
+            f"{counted(int((marks == 1).sum()), 'row')}, and below it in {(marks == -1).sum():,}. "
+            "If 1 marks an observed event, as in a survival table, give a column of the opposite."
+        )
     if not labelled and all(map(columns.ends_in_total, X.select(used).columns)):
         say(
             f"emcore: warning: Row {rows.number(X.num_rows - 1)} of {sheet.title} is the sum of "
