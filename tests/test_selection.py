@@ -153,6 +153,9 @@ def test_only_the_winner_warns_and_at_the_users_line():
         (GAUSSIAN, {"n_components": []}, "n_components is empty"),
         (GAUSSIAN, {"n_components": [0, 1]}, "at least 1, but is 0"),
         (GAUSSIAN, {"n_components": 500}, "n_samples >= n_components"),
+        (GAUSSIAN, {"n_components": 500, "covariance_type": "all"}, "n_samples >= n_components"),
+        (GAUSSIAN, {"n_components": "1-9"}, "but is '1-9'"),
+        (Mixture(F.Gaussian()), {"family": [F.Gaussian(), F.LinearRegression()]}, "do not compare"),
         (GAUSSIAN, {"covariance_type": ["EII", "XYZ"]}, "but is 'XYZ'"),
         (GAUSSIAN, {"criterion": "BIC"}, "criterion must be 'bic'"),
         (GAUSSIAN, {"family": [F.StudentT()]}, "use Mixture or HMM"),
@@ -173,3 +176,35 @@ def test_a_symbol_that_only_one_fold_has():
     text = ("a" * 20 + "b" * 20) * 10 + "c"
     found = select(HMM(F.Categorical(), random_state=0), text, [1, 2], criterion="held_out", cv=2)
     assert found.best_.n_states == 2
+
+
+@pytest.mark.filterwarnings("ignore::emcore.FitWarning")
+@pytest.mark.parametrize("kinds", ["all", ["full", "tied"]])
+def test_more_candidates_do_no_worse_beside_a_stray_row(kinds):
+    X = np.random.default_rng(0).normal(size=(300, 3)) + np.repeat([[0], [6], [12]], 100, 0)
+    X = np.vstack([X, [100, -100, 100]])
+    alone = GaussianMixture(3, random_state=0).fit(X)
+    assert not alone.degenerate_.any()
+    assert winner(select(GAUSSIAN, X, range(1, 6), covariance_type=kinds))["bic"] < alone.bic(X) + 1
+
+
+@pytest.mark.parametrize(("scale", "ridge"), [(1, 0.01), (0.01, 1e-6)])
+def test_a_variance_below_reg_covar_is_no_collapse(scale, ridge):
+    model = GaussianMixture(reg_covar=ridge, random_state=0)
+    assert select(model, load_iris().data * scale, range(1, 5)).best_.n_components == 2
+
+
+@pytest.mark.parametrize("family", [F.Gamma(), F.LogNormal(), F.StudentT()], ids=repr)
+def test_rounded_values_in_other_families(family):
+    X = np.random.default_rng(0).normal(10, 1, (1000, 1)).round()
+    found = select(Mixture(family, random_state=0), X, range(1, 6))
+    assert found.best_.n_components <= 2
+    assert winner(found)["bic"] > 2800
+
+
+def test_weights_that_are_no_counts_tell_only_their_proportions():
+    X = blobs(300)[0]
+    plain, shares = (
+        select(GAUSSIAN, X, [1, 2, 3], sample_weight=w) for w in (None, [1 / 300] * 300)
+    )
+    assert winner(shares)["bic"] == pytest.approx(winner(plain)["bic"])

@@ -272,6 +272,11 @@ class Family(Columns):
         """The share of each row that keeps a component from collapsing, unless that is all."""
         return None
 
+    def cell_variances(self, params: Any) -> np.ndarray | None:
+        """Of a family whose density has no bound: each component's variance in each column of its
+        matrix, (K, d)."""
+        return None
+
     def degenerate(self, params: Any, rows: np.ndarray) -> np.ndarray:
         """Which components are collapsed or spurious, given the rows that each holds."""
         return rows < 0.75 * self.least_rows

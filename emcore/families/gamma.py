@@ -72,6 +72,9 @@ class Gamma(WithRates):
     def least_rows(self) -> int:
         return 3
 
+    def cell_variances(self, params: Any) -> np.ndarray:
+        return params["shapes"] / params["rates"] ** 2
+
     def degenerate(self, params: Any, rows: np.ndarray) -> np.ndarray:
         if self.prior or "shapes" in self.held:
             return rows < 0.5

@@ -308,6 +308,9 @@ class Gaussian(Compiled):
             exact &= X[:, self.d : 2 * self.d] == 0
         return exact.mean(axis=1)
 
+    def cell_variances(self, params: Gaussians) -> np.ndarray:
+        return np.broadcast_to(params.structure.diagonals(params.covariances), params.means.shape)
+
     def degenerate(self, params: Gaussians, rows: np.ndarray) -> np.ndarray:
         if not self.can_collapse:
             return rows < 0.5

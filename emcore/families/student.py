@@ -173,6 +173,9 @@ class StudentT(Compiled):
     def least_rows(self) -> int:
         return self.normal.least_rows
 
+    def cell_variances(self, params: Any) -> np.ndarray:
+        return self.normal.cell_variances(params.inner)
+
     def degenerate(self, params: Any, rows: np.ndarray) -> np.ndarray:
         return self.normal.degenerate(params.inner, rows)
 

@@ -100,7 +100,11 @@ class Soundness(Judge):
         """For each covariance, the directions in which it has no variance of its own."""
         if self.family.floor is not None:
             return components.floored
-        return components.structure.factorize(components.covariances, self._stand_in_floor).floored
+        structure, own = components.structure, components.covariances
+        if self.family.ridge and structure.free is structure:
+            K, d = components.means.shape
+            own = own - structure.from_variances(np.full(d, self.family.ridge), K)
+        return structure.factorize(own, self._stand_in_floor).floored
 
     @cached_property
     def flat_directions(self) -> int:
@@ -113,9 +117,8 @@ class Soundness(Judge):
         family = self.family
         if family.floor is not None:
             return family.floor
-        if family.ridge:
-            return np.full(self.survey.data.n_columns, family.ridge)
-        return self.survey.floor(family.structure, 1)
+        # Beside a ridge, a variance of its own is resolved only so far.
+        return np.maximum(self.survey.floor(family.structure, 1), 1e-13 * family.ridge)
 
     @cached_property
     def _spikes_are_right(self) -> bool:

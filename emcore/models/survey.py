@@ -197,25 +197,30 @@ class Survey:
         floor = rounding_floor(self._sample[0], self.variances)
         return structure.fit_floor(floor, self.variances > 0)
 
-    def has_spikes(self, weights: np.ndarray, components: Any) -> bool:
-        """Whether normal components are so narrow that they gain from how values were rounded.
+    def has_spikes(self, weights: np.ndarray, variances: np.ndarray | None) -> bool:
+        """Whether components are so narrow that they gain from how values were rounded.
 
         Over a grid of step h, a normal density sums to about 1 + 2 exp(-2π² variance / h²) times
         what it should.
         """
-        normal = getattr(components, "inner", None) or components
-        if not isinstance(normal, Gaussians) or normal.means.shape[1] != self.data.n_columns:
+        if variances is None or variances.shape[1] != self.data.n_columns:
             return False
-        variances, steps = normal.structure.diagonals(normal.covariances), self._steps
+        steps = self._steps
         narrow = (variances < steps**2 / 4) & (variances < self.variances / 2)
-        if not narrow.any() or len(weights) != len(normal.means):
+        if not narrow.any():
             return False
-        gains = 2 * np.exp(-2 * np.pi**2 * variances / steps**2) * weights[:, None]
+        gains = 2 * np.exp(-2 * np.pi**2 * variances / steps**2) * weights[: len(variances), None]
         return bool((narrow & (gains * self.n_observations > 2)).any())
 
     @cached_property
     def _steps(self) -> np.ndarray:
-        return grid_steps(self._sample[0])
+        """Where values are much tied, the usual gap, since logarithms of a grid are uneven."""
+        sample = self._sample[0]
+        steps = grid_steps(sample)
+        for j, column in enumerate(sample.T):
+            if 2 < len(values := np.unique(column)) < len(column) / 16:
+                steps[j] = np.quantile(np.diff(values), 0.5, method="lower")
+        return steps
 
     def _exact_variances(self, origin: np.ndarray) -> np.ndarray:
         """A column that is constant in the sample may still vary in a few rows."""

@@ -99,10 +99,10 @@ class Sweep:
         return self.found
 
     def offer(self, key: Key, params: MixtureParams) -> None:
-        """An optimum on all the data, found elsewhere, for the hopeful others of its size."""
-        parts = self._as_parts(params)
-        for other in self._hopeful():
-            if other[1] == key[1] and other != key:
+        """A sound optimum from elsewhere, for those of its size that it may help."""
+        parts, hopeful = self._as_parts(params), self._hopeful()
+        for other, found in list(self.found.items()):
+            if other[1] == key[1] and other != key and (found.degenerate or other in hopeful):
                 self._enter(other, [parts], 1, self.survey.data)
 
     def _judge(self, structure: Structure, K: int) -> Soundness:
@@ -203,7 +203,9 @@ class Sweep:
         size = K * (d + 1) - 1 + structure.n_parameters(K, d)
         rows = self.survey.data if climb.data is self.survey.data else self._rows
         marked = self._judge(*key).marked(climb.point, rows)
-        degenerate = bool(marked.any()) or self.survey.has_spikes(*climb.point.params)
+        weights, components = climb.point.params
+        variances = self._judge(*key).family.cell_variances(components)
+        degenerate = bool(marked.any()) or self.survey.has_spikes(weights, variances)
         return Optimum(climb, degenerate, size, climb.point.objective - self.penalty * size)
 
     def _hopeful(self) -> list[Key]:

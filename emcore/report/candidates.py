@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from emcore.checks import check_setting
 from emcore.families.base import Family
+from emcore.families.covariance import STRUCTURES
 from emcore.families.patterns import MCLUST, find_any_structure
 
 
@@ -47,7 +48,9 @@ def list_candidates(
     for K in sizes:
         check_setting("Each of n_components", K, Integral, 1)
     kinds = _listed("covariance_type", covariance_type, str)
-    kinds = list(MCLUST) if kinds == ["all"] else kinds
+    if kinds == ["all"]:
+        # hmmlearn's classes have only scikit-learn's four.
+        kinds = list(STRUCTURES if hasattr(estimator, "_predictor") else MCLUST)
     for kind in kinds:
         if kind is not None:
             find_any_structure(kind)
@@ -59,7 +62,9 @@ def list_candidates(
 
 
 def _listed(name: str, values: Any, single: type) -> list[Any]:
-    listed = [values] if isinstance(values, single) or not isinstance(values, Iterable) else values
+    listed = (
+        [values] if isinstance(values, single | str) or not isinstance(values, Iterable) else values
+    )
     if not (listed := list(dict.fromkeys(listed))):
         raise ValueError(f"{name} is empty, so there is nothing to choose from.")
     return listed
@@ -98,6 +103,8 @@ def _check_comparable(families: list[Any]) -> None:
             raise ValueError(
                 f"family must hold instances, such as families.Poisson(), not {one!r}."
             )
+    if len({one.models_y or bool(one.references("y")) for one in families}) > 1:
+        raise ValueError("A regression models y and other families X, so they do not compare.")
     counts = {one.support.whole: one for one in families if not one.picks_columns}
     if len(counts) > 1:
         raise ValueError(

@@ -1,7 +1,9 @@
 """Fits the candidates of a selection: together if they are plain Gaussians, or else one by one."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from math import log
 from typing import Any
 
@@ -27,6 +29,8 @@ HARMLESS = {
 }  # fmt: skip
 #: So many of a sweep's best candidates also get a whole search of their own.
 FINALISTS = 3
+#: And at most so many of those that it left degenerate.
+RETRIALS = 12
 #: The lower, the better; infinite for a candidate that may not win.
 Ranking = Callable[[Candidate], float]
 
@@ -39,7 +43,8 @@ class Contest:
         self._sweep: Sweep | None = None
 
     def run(self, criterion: str) -> None:
-        if (data := self._plain_rows(self.keywords)) is None:
+        data = self._plain_rows(self.keywords)
+        if data is None or all(one.n_components > data.n_rows for one in self.candidates):
             for candidate in self.candidates:
                 self._fit(candidate)
             return
@@ -56,12 +61,38 @@ class Contest:
 
     def finish(self, ranking: Ranking) -> None:
         """Until the best candidates have all had a whole fit."""
+        retrials = 0
         while self._sweep is not None:
             leaders = sorted(self.candidates, key=ranking)[:FINALISTS]
             waiting = [one for one in leaders if one.model is None and one.error is None]
+            if not waiting and retrials < RETRIALS:
+                waiting, retrials = self._worth_a_retrial(leaders[0], ranking), retrials + 1
             if not waiting:
                 return
             self._polish(waiting[0], self._sweep)
+
+    def _worth_a_retrial(self, leader: Candidate, ranking: Ranking) -> list[Candidate]:
+        """Degenerate ones that would win if they were not, and are no more than a size larger.
+
+        A sweep's starts may all give one stray row a component, where a search finds a sound fit.
+        """
+        raw = {
+            i: ranking(replace(one, degenerate=False))
+            for i, one in enumerate(self.candidates)
+            if one.degenerate and one.model is None and one.n_components <= leader.n_components + 1
+        }
+        ahead = [
+            self.candidates[i] for i in sorted(raw, key=raw.__getitem__) if raw[i] < ranking(leader)
+        ]
+        tried = Counter(one.n_components for one in self.candidates if one.model is not None)
+        # Of each size, the freest structure is the likeliest to find room for such a row.
+        return sorted(
+            ahead,
+            key=lambda one: (
+                tried[one.n_components],
+                0 if tried[one.n_components] % 2 else -one.n_parameters,
+            ),
+        )
 
     def held_out(self, weights: np.ndarray) -> list[float]:
         """Of each candidate: the log-likelihood of the same data under other weights."""
@@ -123,7 +154,9 @@ class Contest:
                     r._replace(fate="lower") if r.fate == "best" else r for r in searched.restarts_
                 ]
                 one.model.restarts_ = earlier + one.model.restarts_
-        elif one.error is None and one.log_likelihood > reached + 0.5:
+        elif not (one.error or one.degenerate) and (
+            not was_sound or one.log_likelihood > reached + 0.5
+        ):
             view = view_of(searched)
             sweep.offer(_key(one), MixtureParams(view.weights, view.components))
             self._take_from_sweep()
@@ -156,7 +189,9 @@ class Contest:
             rows, one.classified = reading.data.rows, along.log_likelihood
             params = MixtureParams(along.arrays[0] / along.weight, chain.components)
         one.n_observations = rows.total_weight
-        one.degenerate = bool(model.degenerate_.any()) or Survey(rows).has_spikes(*params)
+        variances = view_of(model).family.cell_variances(params.components)
+        spikes = variances is not None and Survey(rows).has_spikes(params.weights, variances)
+        one.degenerate = bool(model.degenerate_.any()) or spikes
 
 
 def _key(candidate: Candidate) -> Key:

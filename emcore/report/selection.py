@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from emcore.checks import check_setting
+from emcore.checks import as_weights, check_setting
 from emcore.estimators import inputs
 from emcore.estimators.base import BaseMixture
 from emcore.estimators.blas import one_blas_thread
@@ -114,6 +114,8 @@ def select(
     check_setting("cv", cv, Integral, 2)
     _check_estimator(estimator, criterion, keywords)
     candidates = list_candidates(estimator, n_components, covariance_type, family)
+    if keywords.get("sample_weight") is not None:
+        keywords["sample_weight"] = _as_rows(keywords["sample_weight"])
     if criterion == "held_out":
         _cross_validate(estimator, candidates, X, keywords, cv)
     contest = Contest(estimator, candidates, X, keywords)
@@ -145,6 +147,16 @@ def _check_estimator(estimator: Any, criterion: str, keywords: dict[str, Any]) -
     for name in keywords.keys() - {"sample_weight", "labels", "lengths", "y", "trials", "censored"}:
         hint = " Set it in the estimator." if name in estimator.get_params() else ""
         raise TypeError(f"select takes no {name}=.{hint}")
+
+
+def _as_rows(sample_weight: Any) -> Any:
+    """The penalty needs a number of rows. Weights that are no counts tell only proportions."""
+    if not np.ndim(sample_weight):
+        return sample_weight if isinstance(sample_weight, Integral) else None
+    weights = as_weights(sample_weight, len(sample_weight))
+    if weights is None or (weights == np.rint(weights)).all():
+        return weights
+    return weights * (np.count_nonzero(weights) / weights.sum())
 
 
 def _cross_validate(
