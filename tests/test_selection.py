@@ -208,3 +208,9 @@ def test_weights_that_are_no_counts_tell_only_their_proportions():
         select(GAUSSIAN, X, [1, 2, 3], sample_weight=w) for w in (None, [1 / 300] * 300)
     )
     assert winner(shares)["bic"] == pytest.approx(winner(plain)["bic"])
+
+
+def test_to_hmmlearns_classes_a_list_holds_rows():
+    X = drawn(levels(2), 200)[0]
+    listed, plain = (select(hmm.GaussianHMM(random_state=0), Y, 2) for Y in (list(X), X))
+    assert listed.table_ == plain.table_

@@ -221,7 +221,7 @@ class GaussianMixture(GaussianCore, BaseMixture):
 
     def _family(self, survey: Survey) -> Gaussian:
         plain = self.algorithm == "soft" and self.prior is self.fixed is survey.data.labels is None
-        plain &= self._structure().free is self._structure()
+        plain &= not self._structure().has_ties
         family = self._gaussian(survey, int(self.n_components), adapt=not plain)
         bare = self.reg_covar == 0 and self.means_init is not None and not family.structure.matrices
         if plain and bare and survey.variances.all():

@@ -37,7 +37,7 @@ class MemoryRows(Rows):
         float32: bool = True,
     ) -> None:
         super().__init__(values.shape, float32 and values.dtype == np.float32, weights, names)
-        self.values, self._matrix = values, for_kernels(values)
+        self.values, self.matrix = values, for_kernels(values)
         self.n_threads = n_threads
         self.labels = labels
         self.base = base
@@ -66,9 +66,9 @@ class MemoryRows(Rows):
                 rows = self._by_pattern if self.gaps and moments and kernel.likes_runs else self
                 total, arrays = module.accumulate(
                     kernel,
-                    rows._matrix,
+                    rows.matrix,
                     rows.weights,
-                    self._scale,
+                    self.weight_scale,
                     self.total_weight,
                     hard,
                     moments,
@@ -94,7 +94,7 @@ class MemoryRows(Rows):
             if kernel is None:
                 total, values = chunks.evaluate(self, weights, components, what)
             else:
-                total, values = module.evaluate(kernel, self._matrix, what, self.n_threads, out)
+                total, values = module.evaluate(kernel, self.matrix, what, self.n_threads, out)
             if isfinite(total):
                 if self.base is not None and what in ("scores", "log_joint"):
                     values += self.base if what == "scores" else self.base[:, None]

@@ -64,8 +64,8 @@ class Rows(ABC):
         self.total_weight = float(self.n_rows if weights is None else weights.sum())
         #: Of a subset, the rows that it came from: errors name a place in those.
         self.whole: Rows | None = None
-        # Divides the weights, to keep them in float32's range.
-        self._scale = scale_of(weights)
+        # Divides the weights, to keep them in float32's range. A power of two, to be exact.
+        self.weight_scale = 1.0 if weights is None else ldexp(1.0, frexp(weights.max())[1])
 
     def each_weight(self) -> np.ndarray:
         """`weights`, written out even if all are 1."""
@@ -116,9 +116,14 @@ class Rows(ABC):
         )
 
 
-def scale_of(weights: np.ndarray | None) -> float:
-    """No weight exceeds it. It is a power of two, so that dividing by it is exact."""
-    return 1.0 if weights is None else ldexp(1.0, frexp(weights.max())[1])
+def weight_of_one(weights: np.ndarray | None) -> float:
+    """The weight of one observation: 1 if weights are counts, or else the mean of those above 0."""
+    if weights is None:
+        return 1.0
+    chunks = (weights[i : i + CHUNK_ROWS] for i in range(0, len(weights), CHUNK_ROWS))
+    if all((chunk == np.rint(chunk)).all() for chunk in chunks):
+        return 1.0
+    return float(weights.sum()) / np.count_nonzero(weights)
 
 
 def draw_rows(

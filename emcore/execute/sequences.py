@@ -1,7 +1,6 @@
 """Sequences of rows in memory, summed along a hidden Markov chain by the threaded kernels."""
 
 from collections.abc import Callable
-from functools import cached_property
 from math import isclose, isfinite
 from typing import Any, Literal, NamedTuple, NoReturn
 
@@ -12,8 +11,8 @@ from emcore.em.protocols import Collapse
 from emcore.em.stats import Stats
 from emcore.execute import chunks
 from emcore.execute.memory import MemoryRows
-from emcore.execute.rows import ROUNDING, scale_of
-from emcore.families.panels import Panels, for_kernels, has_gaps
+from emcore.execute.rows import ROUNDING
+from emcore.families.panels import Panels, has_gaps
 
 #: For each row: its log-density given earlier rows; its state on the likeliest path; and the
 #: probability of each state, given its whole sequence or only the rows so far.
@@ -58,7 +57,6 @@ class Sequences:
     ) -> None:
         self.rows, self.bounds, self.weights = rows, bounds, weights
         self.n_rows, self.total_weight = rows.n_rows, rows.total_weight
-        self._scale = scale_of(weights)
         rows.gaps = rows.gaps or has_gaps(rows.values)
 
     def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
@@ -67,7 +65,7 @@ class Sequences:
     def accumulate(self, chain: Any, components: Any, moments: bool = True) -> Stats:
         """The arrays are the counts, the family's sums, and the counts of starts and moves."""
         rows, (kernel, matrix) = self.rows, self._emissions(chain, components)
-        apart = moments and matrix is not self._matrix
+        apart = moments and matrix is not rows.matrix
         resp = np.empty(matrix.shape) if apart else None
         total, arrays = _native.kernels().chain_accumulate(
             kernel,
@@ -75,7 +73,7 @@ class Sequences:
             chain,
             self.bounds,
             self.weights,
-            self._scale,
+            rows.weight_scale,
             self.total_weight,
             moments,
             rows.n_threads,
@@ -85,7 +83,7 @@ class Sequences:
         if not isfinite(total):
             self._refuse(chain, components)
         if resp is not None:
-            resp *= self._scale
+            resp *= rows.weight_scale
             arrays = (arrays[0], *chunks.statistics(rows, resp, components), arrays[-1])
         return Stats(total + rows.base_total, self.total_weight, arrays)
 
@@ -146,17 +144,13 @@ class Sequences:
         result._places = rows if self._places is None else self._places[rows]
         return result
 
-    @cached_property
-    def _matrix(self) -> Any:
-        return for_kernels(self.rows.values)
-
     def _emissions(self, chain: Any, components: Any) -> tuple[Any, Any]:
         """A kernel and its matrix. For sparse rows or a family in NumPy, that of log-densities."""
         module, rows, ones = _native.kernels(), self.rows, np.ones(chain.n_states)
         if isinstance(rows.values, np.ndarray | Panels):
             kernel = components.kernel(module, ones, rows.values, rows.gaps)
             if kernel is not None:
-                return kernel, self._matrix
+                return kernel, rows.matrix
         return module.Tabulated(ones), rows.bare().evaluate(ones, components, "log_joint")
 
     def _run(self, chain: Any, components: Any, what: ChainOutput) -> tuple[float, Any, Any]:

@@ -9,7 +9,7 @@ falls short, is the exact M-step under the constraint Σ ⪰ diag(floor), so EM 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Structure(ABC):
     matrices: bool
     #: Whether all components have the same covariance.
     shared: bool
+    #: Whether its M-step ties the covariances that `free` would estimate apart.
+    has_ties: ClassVar[bool] = False
 
     @abstractmethod
     def shape(self, n_components: int, d: int) -> tuple[int, ...]: ...

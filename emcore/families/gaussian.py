@@ -115,9 +115,7 @@ class Gaussian(Compiled):
 
     @property
     def n_tied(self) -> int:
-        return (
-            0 if self.structure.free is self.structure else self.structure.n_parameters(0, self.d)
-        )
+        return self.structure.n_parameters(0, self.d) if self.structure.has_ties else 0
 
     def check(self, name: str, value: Any, K: int, title: str) -> np.ndarray:
         if name == "means":
@@ -196,7 +194,7 @@ class Gaussian(Compiled):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The M-step before the floor. `counts` divide first moments, and `divisors` second."""
         means, covariances, divisors = self._free_estimate(counts, divisors, stats, current)
-        if self.structure.free is self.structure:
+        if not self.structure.has_ties:
             return means, covariances
         if self.structure.needs_floor_first:
             covariances = self._factorize(covariances).covariances
@@ -233,7 +231,7 @@ class Gaussian(Compiled):
         size = near.means.size
         means = vector[:size].reshape(near.means.shape)
         covariances = vector[size:].reshape(near.covariances.shape)
-        if self.structure.free is not self.structure and not self.held.get("covariances"):
+        if self.structure.has_ties and not self.held.get("covariances"):
             if near.floored is None and self.structure.clear_factors(covariances, None, 1) is None:
                 return None
             even = np.ones(len(means))

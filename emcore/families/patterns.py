@@ -35,6 +35,8 @@ FEW_COLUMNS = 7
 
 
 class Pattern(Structure):
+    has_ties = True
+
     @property
     def free(self) -> Structure:
         return FULL if self.matrices else SPHERICAL if self.name[1] == "I" else DIAGONAL

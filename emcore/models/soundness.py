@@ -101,7 +101,7 @@ class Soundness(Judge):
         if self.family.floor is not None:
             return components.floored
         structure, own = components.structure, components.covariances
-        if self.family.ridge and structure.free is structure:
+        if self.family.ridge and not structure.has_ties:
             K, d = components.means.shape
             own = own - structure.from_variances(np.full(d, self.family.ridge), K)
         return structure.factorize(own, self._stand_in_floor).floored

@@ -7,7 +7,7 @@ import numpy as np
 
 from emcore.checks import name_column
 from emcore.execute.memory import MemoryRows
-from emcore.execute.rows import CHUNK_ROWS, Rows, draw_rows
+from emcore.execute.rows import Rows, draw_rows, weight_of_one
 from emcore.families.covariance import DIAGONAL, Structure
 from emcore.families.floor import grid_steps, rounding_floor, scarcity_floor, variance_floor
 from emcore.families.gaussian import Gaussian
@@ -46,14 +46,7 @@ class Survey:
 
     @cached_property
     def row_weight(self) -> float:
-        """The weight of one observation: 1 if weights are counts, or else their mean."""
-        weights = self.data.weights
-        if weights is None:
-            return 1.0
-        chunks = (weights[i : i + CHUNK_ROWS] for i in range(0, len(weights), CHUNK_ROWS))
-        if all((chunk == np.rint(chunk)).all() for chunk in chunks):
-            return 1.0
-        return self.data.total_weight / np.count_nonzero(weights)
+        return weight_of_one(self.data.weights)
 
     @property
     def n_observations(self) -> float:

@@ -172,25 +172,28 @@ class Contest:
                 one.error = error
                 return
         one.model, one.caught, one.error = model.set_params(**dict.fromkeys(given)), caught, None
+        self._measure(one, model)
+
+    def _measure(self, one: Candidate, model: Any) -> None:
         one.log_likelihood, one.converged = model.log_likelihood_, model.converged_
-        keywords, inner = dict(self.keywords), _general(model)
+        # hmmlearn's classes stand for an HMM, and read their rows in their own way.
+        inner, X = model._ready(self.X) if hasattr(model, "_ready") else (model, self.X)
+        keywords = dict(self.keywords)
         weights, one.n_parameters = keywords.pop("sample_weight", None), inner.n_parameters_
         if isinstance(inner, BaseMixture):
             y, labels = keywords.pop("y", None), keywords.pop("labels", None)
-            rows, params = inner._prepare(self.X, y, keywords, weights)
+            rows, params = inner._prepare(X, y, keywords, weights)
             rows.labels = inputs.as_labels(labels, rows.n_rows, len(params.weights))
             one.classified = _classified(rows, params)
         else:
-            reading, chain = inner._prepare(
-                self.X, keywords.pop("lengths", None), keywords, weights
-            )
+            reading, chain = inner._prepare(X, keywords.pop("lengths", None), keywords, weights)
             path = reading.data.evaluate(chain.chain, chain.components, "path").values
             along = reading.data.labelled(path).accumulate(chain.chain, chain.components)
             rows, one.classified = reading.data.rows, along.log_likelihood
             params = MixtureParams(along.arrays[0] / along.weight, chain.components)
         one.n_observations = rows.total_weight
         variances = view_of(model).family.cell_variances(params.components)
-        spikes = variances is not None and Survey(rows).has_spikes(params.weights, variances)
+        spikes = Survey(rows).has_spikes(params.weights, variances)
         one.degenerate = bool(model.degenerate_.any()) or spikes
 
 
@@ -214,11 +217,6 @@ def _starting_at(model: Any, start: MixtureParams) -> dict[str, Any]:
         return {"init": {"weights": weights} | values}
     precisions = components.structure.square(components.factors)
     return {"weights_init": weights, "means_init": components.means, "precisions_init": precisions}
-
-
-def _general(model: Any) -> Any:
-    """hmmlearn's classes stand for an `HMM`."""
-    return model._predictor() if hasattr(model, "_predictor") else model
 
 
 def _classified(rows: Rows, params: MixtureParams) -> float:

@@ -15,6 +15,7 @@ from emcore.estimators.base import BaseMixture
 from emcore.estimators.blas import one_blas_thread
 from emcore.estimators.diagnostics import FitWarning
 from emcore.estimators.hmm import HMM
+from emcore.execute.rows import weight_of_one
 from emcore.report.candidates import Candidate, list_candidates
 from emcore.report.contest import Contest
 from emcore.report.folds import folds
@@ -154,9 +155,7 @@ def _as_rows(sample_weight: Any) -> Any:
     if not np.ndim(sample_weight):
         return sample_weight if isinstance(sample_weight, Integral) else None
     weights = as_weights(sample_weight, len(sample_weight))
-    if weights is None or (weights == np.rint(weights)).all():
-        return weights
-    return weights * (np.count_nonzero(weights) / weights.sum())
+    return None if weights is None else weights / weight_of_one(weights)
 
 
 def _cross_validate(

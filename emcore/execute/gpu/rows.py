@@ -70,9 +70,10 @@ class DeviceRows(Rows):
         self.tensors_out = tensors_out
         self._single = single and (
             weights is None
-            or weights.min(where=weights > 0, initial=np.inf) > MIN_FLOAT32_WEIGHT * self._scale
+            or weights.min(where=weights > 0, initial=np.inf)
+            > MIN_FLOAT32_WEIGHT * self.weight_scale
         )
-        self._weights: Values = None if weights is None else weights / self._scale
+        self._weights: Values = None if weights is None else weights / self.weight_scale
         self._room = 0
 
     def total(self, expect: Callable[[Any, Any], Stats], params: Any) -> Stats:
@@ -99,7 +100,7 @@ class DeviceRows(Rows):
                 result = flat.cpu().numpy()
                 # The sum is finite only if all its terms are.
                 if isfinite(result.sum()):
-                    result *= self._scale
+                    result *= self.weight_scale
                     pieces = np.split(result[1:], np.cumsum([p.numel() for p in parts[:-1]]))
                     arrays = tuple(a.reshape(p.shape) for a, p in zip(pieces, parts, strict=True))
                     total = result[0] + work.offset * self.total_weight + arrays[0] @ work.slack

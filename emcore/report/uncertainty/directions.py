@@ -170,7 +170,7 @@ class Directions:
                 self._add(i, self.theta[i], "whitened")
             clear = np.broadcast_to(clear, d)
             roots.append(Root((np.eye(d) * np.sqrt(variances))[clear], ~clear))
-        if structure.free is not structure:
+        if structure.has_ties:
             self.tied.append(index.ravel())
             if any(root.resting.any() for root in roots):
                 self.boundary[index] = True
